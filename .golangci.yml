@@ -1,0 +1,84 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - misspell
+    - modernize
+    - nolintlint
+    - revive
+    - testifylint
+    - unconvert
+    - usestdlibvars
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    testifylint:
+      disable: [require-error]
+    revive:
+      rules:
+        - name: context-as-argument
+          arguments: [{allowTypesBefore: "*testing.T,testing.TB"}]
+        - name: error-return
+        - name: error-strings
+        - name: exported
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: unused-parameter
+    # The import graph. In lax mode the longer of an allowed and a denied prefix wins.
+    depguard:
+      rules:
+        apply:
+          files: ["${config-path}/apply/**"]
+          list-mode: lax
+          allow: [github.com/oarlock-go/oarlock/apply, github.com/oarlock-go/oarlock/selector]
+          deny: &siblings
+            - pkg: github.com/oarlock-go/oarlock
+              desc: apply, informer, rollout and watchkeys share only selector, which is a leaf
+        informer:
+          files: ["${config-path}/informer/**"]
+          list-mode: lax
+          allow: [github.com/oarlock-go/oarlock/informer, github.com/oarlock-go/oarlock/selector]
+          deny: *siblings
+        rollout:
+          files: ["${config-path}/rollout/**"]
+          list-mode: lax
+          allow: [github.com/oarlock-go/oarlock/rollout, github.com/oarlock-go/oarlock/selector]
+          deny: *siblings
+        watchkeys:
+          files: ["${config-path}/watchkeys/**"]
+          list-mode: lax
+          allow: [github.com/oarlock-go/oarlock/watchkeys, github.com/oarlock-go/oarlock/selector]
+          deny: *siblings
+        selector:
+          files: ["${config-path}/selector/**"]
+          list-mode: lax
+          allow: [github.com/oarlock-go/oarlock/selector]
+          deny: *siblings
+        root-module:
+          files: [$all, "!${config-path}/test/**", "!${config-path}/examples/controllerruntime/**"]
+          list-mode: lax
+          deny:
+            - {pkg: sigs.k8s.io/controller-runtime, desc: only the nested modules may require it}
+            - {pkg: k8s.io/kubectl, desc: only the nested modules may require it}
+            - {pkg: github.com/fluxcd, desc: only the nested modules may require it}
+            - {pkg: go.etcd.io, desc: only the nested modules may require it}
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/oarlock-go/oarlock]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
