@@ -1,0 +1,142 @@
+package kinds
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Object is an API object with the rules for selecting it.
+type Object struct {
+	Meta metav1.Object
+
+	object       runtime.Object
+	kind         kind
+	builtinType  bool // a struct from k8s.io/api, which can be read in place
+	metadataOnly bool
+}
+
+// Inspect finds the rules for obj among the built-in kinds.
+func Inspect(obj runtime.Object) (Object, error) {
+	if v := reflect.ValueOf(obj); obj == nil || (v.Kind() == reflect.Pointer && v.IsNil()) {
+		return Object{}, errors.New("select object: it is nil")
+	}
+	accessor, err := meta.Accessor(obj)
+	if err != nil {
+		return Object{}, fmt.Errorf("select %T: %w", obj, err)
+	}
+	o := Object{Meta: accessor, object: obj}
+	_, o.metadataOnly = obj.(*metav1.PartialObjectMetadata)
+
+	goType := reflect.Indirect(reflect.ValueOf(obj)).Type()
+	var folder string
+	folder, o.builtinType = strings.CutPrefix(goType.PkgPath(), "k8s.io/api/")
+	folder, _, _ = strings.Cut(folder, "/")
+	gvk := obj.GetObjectKind().GroupVersionKind()
+	if o.builtinType {
+		gvk.Kind = goType.Name()
+	}
+
+	o.kind = kind{name: cmp.Or(gvk.Kind, goType.Name())}
+	for i := range builtin {
+		k := &builtin[i]
+		if k.name == gvk.Kind && (o.builtinType && k.goPackage == folder || !o.builtinType && k.group == gvk.Group) {
+			o.kind = *k
+			break
+		}
+	}
+	if o.metadataOnly {
+		o.kind.fields = nil
+	}
+	return o, nil
+}
+
+// InspectCustom takes the rules for obj from its CustomResourceDefinition.
+func InspectCustom(obj runtime.Object, namespaced bool, jsonPaths []string) (Object, error) {
+	o, err := Inspect(obj)
+	if err != nil {
+		return Object{}, err
+	}
+	o.kind = kind{name: o.kind.name, noNamespace: !namespaced}
+	for _, path := range jsonPaths {
+		name := strings.TrimPrefix(path, ".")
+		if slices.Contains(strings.Split(name, "."), "") || strings.ContainsAny(name, "[]{}") {
+			return Object{}, fmt.Errorf("select %s: the selectable field %q is not a simple path such as .spec.color", o.kind.name, path)
+		}
+		if !o.metadataOnly {
+			o.kind.fields = append(o.kind.fields, field{name: name})
+		}
+	}
+	return o, nil
+}
+
+// FieldNames lists the fields that the object can be selected by, sorted.
+func (o Object) FieldNames() []string {
+	names := []string{NameField}
+	if !o.kind.noNamespace {
+		names = append(names, NamespaceField)
+	}
+	for _, f := range o.kind.fields {
+		names = append(names, f.name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Values reads the named fields. One that the kind lacks is a BadRequest.
+func (o Object) Values(names []string) (fields.Set, error) {
+	values := make(fields.Set, len(names))
+	var content reflect.Value
+	for _, name := range names {
+		i := slices.IndexFunc(o.kind.fields, func(f field) bool { return f.name == name })
+		var err error
+		switch {
+		case name == NameField:
+			values[name] = o.Meta.GetName()
+		case name == NamespaceField && !o.kind.noNamespace:
+			values[name] = o.Meta.GetNamespace()
+		case i < 0:
+			return nil, o.unsupported(name)
+		default:
+			if !content.IsValid() {
+				content, err = o.content()
+			}
+			if err == nil {
+				values[name], err = o.kind.fields[i].read(content)
+			}
+		}
+		if err != nil {
+			id := strings.TrimPrefix(o.Meta.GetNamespace()+"/"+o.Meta.GetName(), "/")
+			return nil, fmt.Errorf("select %s %s: %w", o.kind.name, id, err)
+		}
+	}
+	return values, nil
+}
+
+// content is the object as a tree that read can walk. A custom Go type goes through its JSON
+// form, since omitempty and its marshallers decide what the server sees.
+func (o Object) content() (reflect.Value, error) {
+	if o.builtinType {
+		return reflect.ValueOf(o.object), nil
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(o.object)
+	return reflect.ValueOf(content), err
+}
+
+func (o Object) unsupported(name string) error {
+	why := ""
+	if o.metadataOnly && name != NamespaceField {
+		why = ", of which only metadata is held"
+	}
+	return apierrors.NewBadRequest(fmt.Sprintf("field %q is not supported for %s%s; supported fields: %s",
+		name, o.kind.name, why, strings.Join(o.FieldNames(), ", ")))
+}

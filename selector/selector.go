@@ -1,0 +1,70 @@
+package selector
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/oarlock-go/oarlock/selector/internal/kinds"
+)
+
+// Selector selects the objects that match both its Labels and its Fields. A nil half matches
+// everything, and so does the zero value. In the selectors that this package builds, neither
+// half is nil. No method changes its receiver, so a Selector is safe for concurrent use.
+type Selector struct {
+	Labels labels.Selector
+	Fields fields.Selector
+}
+
+// ForNode selects the objects whose spec.nodeName is name, such as Pods and ResourceSlices.
+// An empty name selects those on no node. To select the Node itself, use [ForName].
+func ForNode(name string) Selector {
+	return forField("spec.nodeName", name)
+}
+
+// ForName selects the objects called name. An empty name selects none.
+func ForName(name string) Selector {
+	return forField(kinds.NameField, name)
+}
+
+// ForNamespace selects the objects in a namespace. An empty name selects those that have no
+// namespace, not those in all. To select the Namespace itself, use [ForName].
+func ForNamespace(name string) Selector {
+	return forField(kinds.NamespaceField, name)
+}
+
+func forField(field, value string) Selector {
+	return Selector{Labels: labels.Everything(), Fields: fields.OneTermEqualSelector(field, value)}
+}
+
+// And selects what s and all the others select. It sorts the terms and drops repeats. Terms
+// that contradict each other are all kept, and match nothing.
+func (s Selector) And(others ...Selector) Selector {
+	return termsOf(append([]Selector{s}, others...)...).selector()
+}
+
+// Empty reports whether s has no terms, and so matches everything.
+func (s Selector) Empty() bool {
+	return (s.Labels == nil || s.Labels.Empty()) && (s.Fields == nil || s.Fields.Empty())
+}
+
+// String describes s for people: `labels "app=web" and fields "spec.nodeName=node-1"`, either
+// half alone, `everything` or `nothing`. The same terms always print in the same order.
+// For the text that a server or [Parse] reads, use [Selector.ApplyTo].
+func (s Selector) String() string {
+	t := termsOf(s)
+	label, field := t.labelText(), t.fieldText()
+	switch {
+	case t.nothing:
+		return "nothing"
+	case label == "" && field == "":
+		return "everything"
+	case field == "":
+		return fmt.Sprintf("labels %q", label)
+	case label == "":
+		return fmt.Sprintf("fields %q", field)
+	default:
+		return fmt.Sprintf("labels %q and fields %q", label, field)
+	}
+}

@@ -1,0 +1,139 @@
+package selectortest
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	metadatafake "k8s.io/client-go/metadata/fake"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/oarlock-go/oarlock/selector"
+)
+
+// Enforce makes a typed, dynamic or metadata fake honour label and field selectors on List and
+// Watch, as the API server does. Call it before the client is in use.
+//
+// A field that the kind lacks is a BadRequest, even when there are no objects. A metadata fake
+// holds only metadata, so there any other field is a BadRequest too. A watch reports objects
+// that enter and leave its selection as Added and Deleted. One that resumes from a recent List
+// also gets what happened in between, deletions included. It keeps any number of unread events,
+// provided that the writes go through the client and not its Tracker. Stop every watch, since
+// each runs goroutines.
+//
+// Other reactors keep their order and their errors. The lists and watches that they return are
+// filtered if they were added before Enforce, and left alone if they are prepended later.
+func Enforce(client clienttesting.FakeClient) {
+	EnforceCustom(client, nil)
+}
+
+// EnforceCustom is [Enforce] for a fake that serves custom resources with selectableFields.
+// Calls to the two functions add up, in any order.
+func EnforceCustom(client clienttesting.FakeClient, resources map[schema.GroupResource]selector.CustomResource) {
+	if v := reflect.ValueOf(client); client == nil || (v.Kind() == reflect.Pointer && v.IsNil()) {
+		return
+	}
+	fake := fakeOf(client)
+	fake.Lock()
+	defer fake.Unlock()
+
+	e := enforcerOf(fake)
+	if e == nil {
+		_, metadataOnly := client.(*metadatafake.FakeMetadataClient)
+		e = &enforcer{
+			tracker:      client.Tracker(),
+			metadataOnly: metadataOnly,
+			custom:       map[schema.GroupResource]selector.CustomResource{},
+			lists:        map[schema.GroupVersionResource][]snapshot{},
+		}
+		e.markTrackerReactors(fake)
+	}
+	maps.Copy(e.custom, resources)
+	for i, r := range fake.ReactionChain {
+		if _, wrapped := r.(reactor); !wrapped {
+			fake.ReactionChain[i] = reactor{Reactor: r, enforcer: e}
+		}
+	}
+	for i, r := range fake.WatchReactionChain {
+		if _, wrapped := r.(watchReactor); !wrapped {
+			fake.WatchReactionChain[i] = watchReactor{WatchReactor: r, enforcer: e}
+		}
+	}
+}
+
+// enforcer is the state that the wrapped reactors of one fake share.
+type enforcer struct {
+	tracker      clienttesting.ObjectTracker
+	metadataOnly bool
+	custom       map[schema.GroupResource]selector.CustomResource
+
+	mu      sync.Mutex
+	lists   map[schema.GroupVersionResource][]snapshot
+	watches []*backlog
+}
+
+func enforcerOf(fake *clienttesting.Fake) *enforcer {
+	for _, r := range fake.ReactionChain {
+		if wrapped, ok := r.(reactor); ok {
+			return wrapped.enforcer
+		}
+	}
+	return nil
+}
+
+// markTrackerReactors wraps the reactors that the fake was made with. A test's own are
+// prepended, so these are the last that handle everything.
+func (e *enforcer) markTrackerReactors(fake *clienttesting.Fake) {
+	for i, r := range slices.Backward(fake.ReactionChain) {
+		if simple, ok := r.(*clienttesting.SimpleReactor); ok && simple.Verb == "*" && simple.Resource == "*" {
+			fake.ReactionChain[i] = reactor{Reactor: r, enforcer: e, fromTracker: true}
+			break
+		}
+	}
+	for i, r := range slices.Backward(fake.WatchReactionChain) {
+		if simple, ok := r.(*clienttesting.SimpleWatchReactor); ok && simple.Resource == "*" {
+			fake.WatchReactionChain[i] = watchReactor{WatchReactor: r, enforcer: e, fromTracker: true}
+			break
+		}
+	}
+}
+
+// fakeOf finds the Fake that client embeds: the FakeClient interface can add reactors, but not
+// show the ones that are there.
+func fakeOf(client clienttesting.FakeClient) *clienttesting.Fake {
+	if v := reflect.Indirect(reflect.ValueOf(client)); v.Kind() == reflect.Struct {
+		if field, found := v.Type().FieldByName("Fake"); found {
+			embedded, err := v.FieldByIndexErr(field.Index)
+			if embedded = reflect.Indirect(embedded); err == nil && embedded.CanAddr() {
+				if fake, ok := embedded.Addr().Interface().(*clienttesting.Fake); ok {
+					return fake
+				}
+			}
+		}
+	}
+	return frontOf(client)
+}
+
+// frontOf answers the lists and watches of a client that hides its Fake from a new one.
+func frontOf(client clienttesting.FakeClient) *clienttesting.Fake {
+	front, tracker := &clienttesting.Fake{}, client.Tracker()
+	front.AddReactor("*", "*", clienttesting.ObjectReaction(tracker))
+	front.AddWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
+		request, _ := action.(clienttesting.WatchActionImpl)
+		w, err := tracker.Watch(action.GetResource(), action.GetNamespace(), request.ListOptions)
+		return true, w, err
+	})
+	client.PrependReactor("list", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		list, err := front.Invokes(action, nil)
+		return true, list, err
+	})
+	client.PrependWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
+		w, err := front.InvokesWatch(action)
+		return true, w, err
+	})
+	return front
+}
