@@ -99,6 +99,7 @@ func errorEvent(err error) watch.Event {
 	if !errors.As(err, &status) {
 		status = apierrors.NewInternalError(err)
 	}
+	status.ErrStatus.APIVersion, status.ErrStatus.Kind = "v1", "Status" // for a proxy that encodes it
 	return watch.Event{Type: watch.Error, Object: &status.ErrStatus}
 }
 
