@@ -1,0 +1,40 @@
+// Package informer keeps a fresh, small cache of one kind, and says so when it cannot.
+//
+// # Watching
+//
+// [NewInformer] serves the common built-in kinds, [NewMetadataInformer] the metadata of any resource, and
+// [NewDynamicInformer] any resource whole. Each takes [WatchOptions], whose scopes the server applies.
+// The result is client-go's shared informer, with typed reads:
+//
+//	pods, err := informer.NewInformer(client, &corev1.Pod{}, informer.WatchOptions{
+//		Node:      nodeName,
+//		Transform: informer.Compact(informer.CompactOptions{}),
+//	})
+//	if err != nil {
+//		return err
+//	}
+//	go pods.RunWithContext(ctx)
+//	if err := informer.WaitForSync(ctx, pods); err != nil {
+//		return err // such as: list pods ...: pods is forbidden
+//	}
+//	pod, err := pods.Get("shop", "web-0")
+//
+// An informer needs the verbs list and watch. It stops when its context ends, and cannot be run again.
+//
+// # Failures
+//
+// A missing permission, an absent CRD or a bad selector makes [WaitForSync] fail at once, with the reason.
+// Later, [Informer.Err] shows an outage for as long as it lasts. In both cases the informer tries again
+// every one to three seconds, or as late as the server asks, and recovers by itself.
+//
+// # Memory
+//
+// [Compact] is a transform that drops managedFields and stores what objects have in common only once.
+// It also fits client-go's factory and controller-runtime's cache. Cached objects are read-only, with it
+// or without: call DeepCopy before changing one.
+//
+// # Tests
+//
+// All of this works on client-go's fake clients. They ignore most selectors, unless they are passed to
+// selectortest.Enforce.
+package informer

@@ -1,0 +1,158 @@
+package share
+
+import (
+	"reflect"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// An op says how the walk treats the values of one type.
+type op uint8
+
+const (
+	opForeign op = iota // left as it is; unless it is zero, it keeps its holder out of the table
+	opBool
+	opInt
+	opUint
+	opFloat
+	opText     // a string that is spelt out in its holder's key and never replaced
+	opLocation // a *time.Location, which is compared by address
+	opStruct
+
+	// The values of the remaining ops are replaced by equal ones from the table.
+	opString
+	opPointer
+	opSlice
+	opMap
+	opInterface
+	opBytes
+)
+
+// A plan is what the walk needs to know of a type, worked out once.
+type plan struct {
+	op       op
+	id       uint64 // tells equal content of different types apart
+	typ      reflect.Type
+	replaces bool    // whether a value can hold anything that the walk replaces
+	elem     *plan   // of a pointer, slice or map
+	key      *plan   // of a map
+	fields   []*plan // of a struct, in order
+}
+
+// plans holds the plan of every type met so far.
+type plans map[reflect.Type]*plan
+
+func (ps plans) of(t reflect.Type) *plan {
+	if p, ok := ps[t]; ok {
+		return p
+	}
+	// The plan is filed before its parts are, which ends the recursion of a recursive type.
+	p := &plan{op: opOf(t), id: uint64(len(ps)), typ: t}
+	p.replaces = p.op >= opStruct
+	ps[t] = p
+
+	switch p.op {
+	case opPointer, opSlice:
+		p.elem = ps.of(t.Elem())
+	case opMap:
+		p.key, p.elem = ps.of(t.Key()), ps.of(t.Elem())
+	case opStruct:
+		for f := range t.Fields() {
+			p.fields = append(p.fields, ps.ofField(t, f))
+		}
+	}
+	return p
+}
+
+func (ps plans) ofField(holder reflect.Type, f reflect.StructField) *plan {
+	switch {
+	case !f.IsExported() && isPlainValue(holder):
+		return readOnly(f.Type)
+	case !f.IsExported():
+		return &plan{op: opForeign}
+	case holder == reflect.TypeFor[metav1.ObjectMeta]() && (f.Name == "Name" || f.Name == "UID" || f.Name == "ResourceVersion"):
+		// No two objects have these in common, so they would only crowd the table.
+		return &plan{op: opText}
+	case holder == reflect.TypeFor[metav1.FieldsV1]() && f.Type == reflect.TypeFor[[]byte]():
+		// The only bytes that are shared: they name fields and hold no payload.
+		return &plan{op: opBytes, id: ps.of(f.Type).id, replaces: true}
+	}
+	return ps.of(f.Type)
+}
+
+// readOnly plans for an unexported field, which reflection can read and cannot set.
+func readOnly(t reflect.Type) *plan {
+	p := &plan{op: opOf(t)}
+	switch {
+	case t == reflect.TypeFor[*time.Location]():
+		p.op = opLocation
+	case p.op == opString:
+		p.op = opText
+	case p.op == opStruct:
+		for f := range t.Fields() {
+			p.fields = append(p.fields, readOnly(f.Type))
+		}
+	case p.op > opString:
+		p.op = opForeign
+	}
+	return p
+}
+
+func opOf(t reflect.Type) op {
+	switch t.Kind() {
+	case reflect.Bool:
+		return opBool
+	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
+		return opInt
+	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64:
+		return opUint
+	case reflect.Float32, reflect.Float64:
+		return opFloat
+	case reflect.String:
+		return opString
+	case reflect.Interface:
+		return opInterface
+	case reflect.Struct:
+		if t != reflect.TypeFor[corev1.Secret]() {
+			return opStruct
+		}
+	case reflect.Pointer:
+		if copyable(t.Elem()) {
+			return opPointer
+		}
+	case reflect.Slice:
+		if t.Elem().Kind() != reflect.Uint8 && copyable(t.Elem()) {
+			return opSlice
+		}
+	case reflect.Map:
+		if t.Key().Kind() == reflect.String && copyable(t.Elem()) {
+			return opMap
+		}
+	}
+	return opForeign
+}
+
+// copyable reports whether a copy of a value can stand in for it. That cannot be known of a struct
+// with unexported fields, which may be a lock or a cache.
+func copyable(t reflect.Type) bool {
+	if t.Kind() == reflect.Array {
+		return copyable(t.Elem())
+	}
+	if t.Kind() != reflect.Struct || isPlainValue(t) {
+		return true
+	}
+	for f := range t.Fields() {
+		if !f.IsExported() || !copyable(f.Type) {
+			return false
+		}
+	}
+	return true
+}
+
+// isPlainValue names the structs of the API whose unexported fields are only data.
+func isPlainValue(t reflect.Type) bool {
+	return t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[resource.Quantity]()
+}

@@ -1,0 +1,140 @@
+package share
+
+import (
+	"encoding/binary"
+	"math"
+	"reflect"
+)
+
+const (
+	// maxDepth is reached only by a cyclic value, which is then left as it is.
+	maxDepth = 1000
+	// Scratch space that one large object has grown past this many elements is not kept.
+	maxScratch = 4 << 10
+)
+
+// A part is the replacement for one string, or for one value of the other replaced kinds.
+type part struct {
+	text  string
+	value reflect.Value
+}
+
+// A walker visits a value in two steps. describe appends the value's key to key, and the replacements
+// for what it holds to parts. fill takes the same path through a copy, and sets those replacements.
+type walker struct {
+	table table
+	plans plans
+
+	key    []byte
+	parts  []part
+	strays int // counts the values met that are not in the table; their holders cannot be either
+	depth  int
+	cyclic bool
+}
+
+func (w *walker) begin() {
+	if w.plans == nil {
+		w.plans = plans{}
+	}
+	w.table.age()
+	w.cyclic = false
+}
+
+func (w *walker) end() {
+	if cap(w.parts) > maxScratch || cap(w.key) > 16*maxScratch {
+		w.key, w.parts = nil, nil
+	}
+}
+
+// replaceIn replaces what v holds, in place.
+func (w *walker) replaceIn(v reflect.Value) {
+	p, start := w.plans.of(v.Type()), w.mark()
+	w.describe(p, v)
+	if !w.cyclic {
+		fill(p, v, w.parts[start.parts:])
+	}
+	w.rewind(start)
+}
+
+// A mark is the walker's position before a value.
+type mark struct{ key, parts, strays int }
+
+func (w *walker) mark() mark { return mark{len(w.key), len(w.parts), w.strays} }
+
+func (w *walker) rewind(to mark) {
+	clear(w.parts[to.parts:])
+	w.key, w.parts = w.key[:to.key], w.parts[:to.parts]
+}
+
+func (w *walker) number(n uint64) { w.key = binary.AppendUvarint(w.key, n) }
+
+// use records the replacement for a value. An id of 0 says that it is not in the table.
+func (w *walker) use(id uint64, replacement part) {
+	if id == 0 {
+		w.strays++
+	}
+	w.number(id)
+	w.parts = append(w.parts, replacement)
+}
+
+func (w *walker) describe(p *plan, v reflect.Value) {
+	switch p.op {
+	case opStruct:
+		for i, field := range p.fields {
+			w.describe(field, v.Field(i))
+		}
+	case opString:
+		if s := v.String(); s == "" {
+			w.number(0)
+		} else {
+			t := w.table.text(s)
+			w.use(t.id, part{text: t.value})
+		}
+	case opPointer, opSlice, opMap, opInterface, opBytes:
+		if v.IsNil() {
+			w.number(0)
+		} else {
+			w.describeNode(p, v)
+		}
+	case opBool:
+		if v.Bool() {
+			w.number(1)
+		} else {
+			w.number(0)
+		}
+	case opInt:
+		w.key = binary.AppendVarint(w.key, v.Int())
+	case opUint:
+		w.number(v.Uint())
+	case opFloat:
+		w.number(math.Float64bits(v.Float()))
+	case opText:
+		w.number(uint64(v.Len()))
+		w.key = append(w.key, v.String()...)
+	case opLocation:
+		w.number(uint64(v.Pointer()))
+	case opForeign:
+		if !v.IsZero() {
+			w.strays++
+		}
+	}
+}
+
+// fill sets the replacements that describe recorded for v, and returns those that are left.
+func fill(p *plan, v reflect.Value, parts []part) []part {
+	switch {
+	case p.op == opStruct:
+		for i, field := range p.fields {
+			if field.replaces {
+				parts = fill(field, v.Field(i), parts)
+			}
+		}
+	case p.op == opString && v.Len() > 0:
+		v.SetString(parts[0].text)
+		return parts[1:]
+	case p.op > opString && !v.IsNil():
+		v.Set(parts[0].value)
+		return parts[1:]
+	}
+	return parts
+}

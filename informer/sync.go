@@ -1,0 +1,139 @@
+package informer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/oarlock-go/oarlock/informer/internal/feed"
+)
+
+// A Syncer is something that [WaitForSync] can wait for. Every [Informer] is one. So are client-go's
+// informers and handler registrations, but they cannot say why they have not synced.
+type Syncer interface {
+	HasSyncedChecker() cache.DoneChecker
+}
+
+// WaitForSync waits until each informer has its first full list and an open watch. It does not start them.
+//
+// It returns as soon as the server refuses one: Forbidden, Unauthorized, a resource that is not served
+// (NotFound) or a bad selector (BadRequest). The error names the verb and the resource, and wraps the
+// server's. It also fails for an informer that stops first, or whose transform has failed. It waits
+// through outages, and when ctx ends, it names each informer that has not synced, and why.
+//
+// The informers keep retrying after an error. To wait for a permission or a CRD to arrive, call
+// WaitForSync in a loop: it returns each refusal once, and then waits for the server's next answer.
+func WaitForSync(ctx context.Context, informers ...Syncer) error {
+	for n, inf := range informers {
+		if isNil(inf) {
+			return fmt.Errorf("wait for sync: informer %d of %d is nil", n+1, len(informers))
+		}
+	}
+
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	failures, lagging := make([]error, len(informers)), make([]error, len(informers))
+	var wg sync.WaitGroup
+	for n, inf := range informers {
+		wg.Go(func() {
+			if final, err := await(waiting, inf); final {
+				failures[n] = err
+				stop()
+			} else {
+				lagging[n] = err
+			}
+		})
+	}
+	wg.Wait()
+
+	if ctx.Err() == nil {
+		return join(failures)
+	}
+	if err := join(append(failures, lagging...)); err != nil {
+		return fmt.Errorf("wait for sync: %w: %w", endOf(ctx), err)
+	}
+	return nil
+}
+
+// await returns a nil error once s has synced. A final error is one that did not need ctx to end.
+func await(ctx context.Context, s Syncer) (final bool, err error) {
+	if own, ok := s.(interface {
+		awaitSync(context.Context) (bool, error)
+	}); ok {
+		return own.awaitSync(ctx)
+	}
+
+	checker := s.HasSyncedChecker()
+	select {
+	case <-checker.Done():
+	case <-ctx.Done():
+	}
+	if cache.IsDone(checker) {
+		return false, nil
+	}
+	if s, ok := s.(interface{ HasStarted() bool }); ok && !s.HasStarted() {
+		return false, whyNotSynced(checker.Name(), feed.Status{})
+	}
+	return false, whyNotSynced(checker.Name(), feed.Status{Started: true})
+}
+
+func (i *Informer[T]) awaitSync(ctx context.Context) (final bool, err error) {
+	if i.feed == nil {
+		return true, errors.New("wait for sync: the informer was not made by one of the constructors")
+	}
+	listed, returned := i.HasSyncedChecker().Done(), i.returnedRefusal.Load()
+	for {
+		synced := i.HasSynced() // first, so that the status has all that the list met
+		s := i.feed.Status()
+		switch {
+		case synced && s.Opened && s.Refusal == 0:
+			return s.Untransformed != nil, s.Untransformed
+		case s.Refusal > returned:
+			i.returnedRefusal.Store(s.Refusal)
+			return true, s.Failure
+		case s.Stopped || ctx.Err() != nil:
+			return s.Stopped, whyNotSynced(i.name, s)
+		}
+		select {
+		case <-listed:
+			listed = nil
+		case <-s.Changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func whyNotSynced(name string, s feed.Status) error {
+	switch {
+	case s.Failure != nil:
+		return s.Failure
+	case !s.Started:
+		return fmt.Errorf("watch %s: the informer was never started: call RunWithContext", name)
+	case s.Stopped:
+		return fmt.Errorf("watch %s: the informer stopped before it had synced", name)
+	}
+	return fmt.Errorf("watch %s: the informer has not synced yet", name)
+}
+
+// join is errors.Join on one line.
+func join(errs []error) (joined error) {
+	for _, err := range errs {
+		if joined == nil {
+			joined = err
+		} else if err != nil {
+			joined = fmt.Errorf("%w; %w", joined, err)
+		}
+	}
+	return joined
+}
+
+// endOf returns the error of a context that has ended, with its cause if it was given one.
+func endOf(ctx context.Context) error {
+	if cause := context.Cause(ctx); !errors.Is(cause, ctx.Err()) {
+		return fmt.Errorf("%w (%w)", ctx.Err(), cause)
+	}
+	return context.Cause(ctx)
+}
