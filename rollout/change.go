@@ -1,0 +1,116 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
+)
+
+// mostAttempts bounds the retries of a change that other writers overtake.
+const mostAttempts = 5
+
+var errPaused = errors.New("it is paused: resume it first")
+
+// ChangeOptions adjusts [Restart], [Pause] and [Resume].
+type ChangeOptions struct {
+	// FieldManager becomes the owner of the field written. Empty means
+	// "oarlock-rollout".
+	FieldManager string
+	// DryRun has the server check the change without storing it. Fake
+	// clientsets store it all the same.
+	DryRun bool
+}
+
+// Change is the result of [Undo], [Restart], [Pause] or [Resume].
+type Change struct {
+	// Object is the server's *appsv1.Deployment, StatefulSet or DaemonSet after
+	// the change. Pass it to [Wait].
+	Object Object
+	// Changed is false if all was as asked already, and nothing was written.
+	Changed bool
+}
+
+// operation is one step of a JSON patch. "add" also replaces.
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value,omitempty"`
+}
+
+// change reads obj, asks plan for the operations, and sends them on condition
+// that the spec is still the one read. A resourceVersion would do for that, but
+// during a rollout every status update would defeat it.
+func change(ctx context.Context, c kubernetes.Interface, verb string, obj runtime.Object, supported kinds,
+	opts ChangeOptions, plan func(workload) ([]operation, error),
+) (Change, error) {
+	w, err := fetch(ctx, c, obj, supported)
+	for attempt := 1; err == nil; attempt++ {
+		var result Change
+		if result, err = w.change(ctx, opts, plan); err == nil {
+			if result.Changed {
+				klog.FromContext(ctx).V(2).Info("Changed workload", "verb", verb, "kind", w.kind, "object", klog.KObj(w), "dryRun", opts.DryRun)
+			}
+			return result, nil
+		}
+		// A failed condition is Invalid, like a bad template. Reading tells which.
+		if attempt == mostAttempts || !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err) {
+			break
+		}
+		if live, readErr := fetch(ctx, c, w.Object, supported); readErr != nil || live.GetGeneration() != w.GetGeneration() {
+			w, err = live, readErr
+		}
+	}
+	return Change{}, failure(verb, obj, err)
+}
+
+func (w workload) change(ctx context.Context, opts ChangeOptions, plan func(workload) ([]operation, error)) (Change, error) {
+	if w.GetDeletionTimestamp() != nil {
+		return Change{}, fmt.Errorf("%w: it is terminating", ErrDeleted)
+	}
+	operations, err := plan(w)
+	if err != nil || len(operations) == 0 {
+		return Change{Object: w.Object}, err
+	}
+	if w.GetUID() != "" {
+		operations = append(operations, operation{"test", "/metadata/uid", w.GetUID()})
+	}
+	if w.GetGeneration() != 0 {
+		operations = append(operations, operation{"test", "/metadata/generation", w.GetGeneration()})
+	}
+	data, err := json.Marshal(operations)
+	if err != nil {
+		return Change{}, err
+	}
+	patchOpts := metav1.PatchOptions{FieldManager: cmp.Or(opts.FieldManager, "oarlock-rollout")}
+	if opts.DryRun {
+		patchOpts.DryRun = []string{metav1.DryRunAll}
+	}
+	patched, err := w.patch(ctx, data, patchOpts)
+	return Change{Object: patched, Changed: true}, err
+}
+
+func (w workload) patch(ctx context.Context, data []byte, opts metav1.PatchOptions) (Object, error) {
+	apps, namespace, name := w.client.AppsV1(), w.GetNamespace(), w.GetName()
+	switch w.kind {
+	case kindStatefulSet:
+		return apps.StatefulSets(namespace).Patch(ctx, name, types.JSONPatchType, data, opts)
+	case kindDaemonSet:
+		return apps.DaemonSets(namespace).Patch(ctx, name, types.JSONPatchType, data, opts)
+	}
+	return apps.Deployments(namespace).Patch(ctx, name, types.JSONPatchType, data, opts)
+}
+
+func (w workload) isPaused() bool {
+	d, ok := w.Object.(*appsv1.Deployment)
+	return ok && d.Spec.Paused
+}

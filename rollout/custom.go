@@ -1,0 +1,38 @@
+package rollout
+
+import (
+	"github.com/oarlock-go/oarlock/rollout/internal/convention"
+	"github.com/oarlock-go/oarlock/rollout/internal/text"
+)
+
+func customStatus(content map[string]any) Status {
+	found := convention.Read(content)
+	say := func(phase Phase, reason string, signal convention.Signal) Status {
+		return verdict(phase, reason, text.Line(found.Signals[signal]))
+	}
+	switch {
+	case found.Has(convention.Unobserved):
+		return Status{}.asNotObserved()
+	case found.Has(convention.Stalled):
+		return say(Failed, "Stalled", convention.Stalled)
+	case found.Has(convention.Failure) && (found.Has(convention.Ready) || found.Has(convention.Retrying)):
+		// A failure that the object itself contradicts must not end a wait.
+		return say(Progressing, "Degraded", convention.Failure)
+	case found.Has(convention.Failure):
+		return say(Failed, "Failed", convention.Failure)
+	case found.Has(convention.Paused) && !found.Has(convention.Ready),
+		found.Has(convention.Paused) && found.Has(convention.NotReady):
+		return say(Paused, reasonSuspended, convention.Paused)
+	case found.Has(convention.Degraded):
+		return say(Progressing, "Degraded", convention.Degraded)
+	case found.Has(convention.Retrying):
+		return say(Progressing, "Reconciling", convention.Retrying)
+	case found.Has(convention.NotReady):
+		return say(Progressing, reasonNotReady, convention.NotReady)
+	case found.Has(convention.Ready):
+		return say(Complete, reasonReady, convention.Ready)
+	case found.Blank:
+		return verdict(Complete, ReasonNoStatus, "it has no status")
+	}
+	return verdict(Complete, "NothingPending", "its status shows nothing pending")
+}

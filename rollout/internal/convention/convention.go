@@ -1,0 +1,128 @@
+// Package convention finds, in a custom resource of any kind, the signals that
+// controllers commonly give. It knows no vendor, and passes over any field
+// whose type it does not expect.
+package convention
+
+import (
+	"fmt"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/field"
+)
+
+// A Signal is one thing that an object says about itself.
+type Signal int
+
+// The signals. An object can give several, even ones that disagree.
+const (
+	none       Signal = iota
+	Unobserved        // the status is about an earlier generation
+	Stalled           // the controller has given up
+	Failure           // something has failed
+	Paused            // work is on hold
+	Degraded          // something is wrong, and may mend
+	Retrying          // the controller is still at work
+	NotReady          // something is outstanding
+	Ready             // something is in order
+	signals
+)
+
+// Findings is what Read found.
+type Findings struct {
+	// Signals holds the first evidence for each signal, as raw text.
+	Signals [signals]string
+	// Blank is set when the status is absent or holds only zero values.
+	Blank bool
+}
+
+// Has reports whether the object gave the signal.
+func (f *Findings) Has(s Signal) bool { return f.Signals[s] != "" }
+
+func (f *Findings) add(s Signal, evidence string) {
+	if s != none && !f.Has(s) {
+		f.Signals[s] = evidence
+	}
+}
+
+// Read collects the signals of an unstructured object.
+func Read(content map[string]any) Findings {
+	f := Findings{Blank: isBlank(content["status"])}
+	spec, status := object(content["spec"]), object(content["status"])
+	generation, _ := field.Integer(object(content["metadata"])["generation"])
+	if observed, ok := field.Integer(status["observedGeneration"]); ok && observed < generation {
+		f.add(Unobserved, "status.observedGeneration is behind")
+	}
+	f.readConditions(status, generation)
+	f.readWord("status", content["status"], "")
+	f.readWords(status)
+	f.readCounts(spec, status)
+	if ready, ok := status["ready"].(bool); ok {
+		f.add(either(ready, Ready, NotReady), fmt.Sprintf("status.ready is %t", ready))
+	}
+	// A switch in the spec only explains why something else is outstanding.
+	if f.Has(NotReady) || f.Has(Retrying) {
+		for _, key := range []string{"paused", "suspend"} {
+			if spec[key] == true {
+				f.add(Paused, "spec."+key+" is true")
+			}
+		}
+	}
+	return f
+}
+
+// readCounts compares spec.replicas with those counts that the status has.
+func (f *Findings) readCounts(spec, status map[string]any) {
+	desired, ok := field.Integer(spec["replicas"])
+	if !ok {
+		return
+	}
+	for _, key := range []string{"updatedReplicas", "readyReplicas", "availableReplicas"} {
+		if n, ok := field.Integer(status[key]); ok && n < desired {
+			f.add(NotReady, fmt.Sprintf("status.%s is %d of %d", key, n, desired))
+		}
+	}
+}
+
+// isBlank sees through the zero values that a Go type writes for no status.
+func isBlank(v any) bool {
+	switch v := v.(type) {
+	case nil:
+		return true
+	case string:
+		return v == ""
+	case bool:
+		return !v
+	case []any:
+		return len(v) == 0
+	case map[string]any:
+		for _, item := range v {
+			if !isBlank(item) {
+				return false
+			}
+		}
+		return true
+	}
+	n, ok := field.Integer(v)
+	return ok && n == 0
+}
+
+func object(v any) map[string]any {
+	m, _ := v.(map[string]any)
+	return m
+}
+
+func list(v any) []any {
+	l, _ := v.([]any)
+	return l
+}
+
+func str(v any) string {
+	s, _ := v.(string)
+	return s
+}
+
+func either(cond bool, then, otherwise Signal) Signal {
+	if cond {
+		return then
+	}
+	return otherwise
+}

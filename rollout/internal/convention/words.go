@@ -1,0 +1,99 @@
+package convention
+
+import (
+	"strings"
+	"unicode"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/text"
+)
+
+// longestState is the length beyond which a value is prose, and not a state.
+const longestState = 64
+
+// readWords reads states such as status.phase and status.health.status.
+func (f *Findings) readWords(status map[string]any) {
+	keys := []string{"phase", "state", "health", "status"}
+	for _, key := range keys {
+		f.readWord("status."+key, status[key], str(status["message"]))
+		if nested := object(status[key]); nested != nil {
+			for _, inner := range keys {
+				f.readWord("status."+key+"."+inner, nested[inner], str(nested["message"]))
+			}
+		}
+	}
+}
+
+func (f *Findings) readWord(path string, value any, message string) {
+	if s := classify(str(value)); s != none {
+		f.add(s, text.Detail(path+" is "+str(value), message))
+	}
+}
+
+// classify gives the signal of a state such as "CreateFailed" or "not ready".
+// The gravest word decides. A state with no known word gives none.
+func classify(state string) Signal {
+	if len(state) > longestState {
+		return none
+	}
+	gravest, negated, retrying := signals, false, false
+	for _, word := range split(state) {
+		switch word {
+		case "no", "not", "non", "without":
+			negated = true
+			continue
+		case "retry", "retrying", "retryable", "transient", "temporary":
+			retrying = true
+		}
+		s := classifyWord(word)
+		if negated {
+			// "NotReady" and "NotFound" are outstanding, but "NoErrors" is well.
+			s, negated = either(s == Failure || s == Degraded || s == Paused, none, NotReady), false
+		}
+		if s != none {
+			gravest = min(gravest, s)
+		}
+	}
+	switch {
+	case retrying:
+		return Retrying
+	case gravest == signals:
+		return none
+	}
+	return gravest
+}
+
+func classifyWord(word string) Signal {
+	switch word {
+	case "failed", "failure", "fail", "error", "errors", "errored", "fatal", "invalid", "aborted", "rejected":
+		return Failure
+	case "paused", "suspended":
+		return Paused
+	case "degraded", "unhealthy", "failing", "broken", "red", "yellow", "backoff":
+		return Degraded
+	case "new", "init", "progress", "queued", "unknown", "unavailable", "unready", "unreachable",
+		"incomplete", "missing", "blocked", "offline", "disconnected", "lost", "stopped", "partial", "partially":
+		return NotReady
+	case "ready", "healthy", "available", "succeeded", "success", "successful", "complete", "completed",
+		"done", "bound", "established", "deployed", "synced", "green", "ok":
+		return Ready
+	case "running", "serving", "listening", "replicating", "streaming", "existing", "warning":
+		// The goal for some kinds, and on the way to it for others.
+		return none
+	}
+	// Pending, Provisioning, Upgrading and every other activity.
+	return either(len(word) > len("thing") && strings.HasSuffix(word, "ing"), NotReady, none)
+}
+
+// split cuts CamelCase, snake_case and plain words apart, in lower case.
+func split(state string) []string {
+	var spaced strings.Builder
+	var previous rune
+	for _, r := range state {
+		if unicode.IsUpper(r) && unicode.IsLower(previous) {
+			spaced.WriteByte(' ')
+		}
+		spaced.WriteRune(unicode.ToLower(r))
+		previous = r
+	}
+	return strings.FieldsFunc(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) })
+}

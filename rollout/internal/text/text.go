@@ -1,0 +1,69 @@
+// Package text prepares words for messages that people read.
+package text
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// MaxLine is the number of bytes after which Line cuts its input off.
+const MaxLine = 2048
+
+// Line makes text from the cluster safe to print: one line of valid UTF-8 and
+// bounded length, with control and formatting characters spelt as Go escapes.
+func Line(s string) string {
+	if len(s) <= MaxLine && isPlain(s) {
+		return s
+	}
+	var b strings.Builder
+	for _, r := range strings.TrimSpace(s) {
+		if b.Len() >= MaxLine {
+			b.WriteString("...")
+			break
+		}
+		switch {
+		case unicode.IsSpace(r):
+			b.WriteByte(' ')
+		case unicode.IsPrint(r):
+			b.WriteRune(r)
+		default:
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+func isPlain(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return true
+}
+
+// Detail joins a statement and those of its details that are not empty, with
+// colons, into one Line.
+func Detail(statement string, details ...string) string {
+	parts := []string{statement}
+	for _, d := range details {
+		if d != "" {
+			parts = append(parts, d)
+		}
+	}
+	return Line(strings.Join(parts, ": "))
+}
+
+// Count gives "1 pod" or "2 pods".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return strconv.Itoa(n) + " " + noun + "s"
+}
+
+// Of gives "1 of 3 " and then rest.
+func Of(n, total int32, rest string) string {
+	return strconv.Itoa(int(n)) + " of " + strconv.Itoa(int(total)) + " " + rest
+}

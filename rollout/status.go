@@ -1,0 +1,123 @@
+package rollout
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/text"
+)
+
+// Phase is how far an object has come.
+type Phase string
+
+const (
+	// Progressing means that the object may still become complete by itself.
+	Progressing Phase = "Progressing"
+	// Paused means that the object is incomplete and needs a person to go on.
+	Paused Phase = "Paused"
+	// Complete means that the object's current spec is in effect.
+	Complete Phase = "Complete"
+	// Failed means that the object's controller has given up.
+	Failed Phase = "Failed"
+	// Terminating means that the object is being deleted, or is gone.
+	Terminating Phase = "Terminating"
+)
+
+// The reasons for which an object counts as Complete without proof. The other
+// reasons are as stable as these, and are listed in docs/rollout.md.
+const (
+	// ReasonNoStatus marks a custom resource that has no status. Either its
+	// kind never has one, or its controller has not yet seen it.
+	ReasonNoStatus = "NoStatus"
+	// ReasonVanished marks a Job with ttlSecondsAfterFinished that was removed
+	// before a wait saw how it ended.
+	ReasonVanished = "Vanished"
+)
+
+// Reasons that more than one file has to agree on.
+const (
+	reasonNotObserved      = "NotObserved"
+	reasonUpdating         = "Updating"
+	reasonOldPods          = "OldPodsRemain"
+	reasonScalingDown      = "ScalingDown"
+	reasonUnavailable      = "Unavailable"
+	reasonReplicaFailure   = "ReplicaFailure"
+	reasonDeadlineExceeded = "ProgressDeadlineExceeded"
+	reasonDeadlineInDoubt  = "DeadlineInDoubt"
+	reasonSuspended        = "Suspended"
+	reasonReady            = "Ready"
+	reasonNotReady         = "NotReady"
+	reasonPending          = "Pending"
+)
+
+// Status is the verdict on one object. Two are equal when == says so.
+type Status struct {
+	Phase Phase
+	// Reason is stable CamelCase, for programs. Message is for people: one line
+	// that is safe to print on a terminal, and whose wording may change.
+	Reason, Message string
+	// Desired, Updated and Available count a workload's pods. For a Job they
+	// are the completions wanted, the pods active and the pods that succeeded.
+	// Other kinds leave them zero.
+	Desired, Updated, Available int32
+}
+
+// Done reports whether the phase is Complete. A Failed object is not done.
+func (s Status) Done() bool { return s.Phase == Complete }
+
+// String gives the phase and the message.
+func (s Status) String() string { return text.Detail(string(s.Phase), s.Message) }
+
+// Condition expresses s as a condition for the status of the object's owner.
+// It is True when s is Complete, Unknown for the zero Status, and otherwise
+// False. The generation is the owner's, not that of the object judged.
+//
+// The transition time is now. Store the result with meta.SetStatusCondition,
+// which keeps the earlier time unless the status has changed.
+func (s Status) Condition(conditionType string, observedGeneration int64) metav1.Condition {
+	c := metav1.Condition{
+		Type:               conditionType,
+		Status:             metav1.ConditionFalse,
+		ObservedGeneration: observedGeneration,
+		LastTransitionTime: metav1.Now().Rfc3339Copy(),
+		Reason:             reasonOr(s.Reason, reasonOr(string(s.Phase), "Unknown")),
+		Message:            text.Line(s.Message),
+	}
+	switch s.Phase {
+	case Complete:
+		c.Status = metav1.ConditionTrue
+	case "":
+		c.Status = metav1.ConditionUnknown
+	}
+	return c
+}
+
+// verdict makes a Status without counts.
+func verdict(phase Phase, reason, message string) Status {
+	return Status{Phase: phase, Reason: reason, Message: message}
+}
+
+// as returns s with its counts and another verdict.
+func (s Status) as(phase Phase, reason, message string) Status {
+	s.Phase, s.Reason, s.Message = phase, reason, message
+	return s
+}
+
+func (s Status) asNotObserved() Status {
+	return s.as(Progressing, reasonNotObserved, "the controller has not yet seen the latest spec")
+}
+
+func (s Status) asTerminating() Status {
+	return s.as(Terminating, "Deleting", "it is being deleted")
+}
+
+// reasonOr returns reason if it is one word that a condition may carry.
+func reasonOr(reason, fallback string) string {
+	const letters, longest = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz", 1024
+	if reason == "" || len(reason) > longest || !strings.Contains(letters, reason[:1]) ||
+		strings.Trim(reason, letters+"0123456789_") != "" {
+		return fallback
+	}
+	return reason
+}

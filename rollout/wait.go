@@ -1,0 +1,145 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+)
+
+var (
+	// ErrFailed means that a rollout has failed.
+	ErrFailed = errors.New("rollout failed")
+	// ErrDeleted means that an object is gone, is being deleted, or has been
+	// replaced by another of its name.
+	ErrDeleted = errors.New("object deleted")
+)
+
+const defaultGrace = 3 * time.Second
+
+// ListWatcher is the part of a per-resource client that [Wait] calls. Generated
+// clients and dynamic.ResourceInterface fit.
+type ListWatcher[L runtime.Object] interface {
+	List(ctx context.Context, opts metav1.ListOptions) (L, error)
+	Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error)
+}
+
+// WaitOptions adjusts [Wait]. The zero value waits for what [StatusOf] calls
+// Complete.
+type WaitOptions struct {
+	// Progress is called with each status that differs from the one before,
+	// the last included. The wait does nothing else until it returns.
+	Progress func(Status)
+
+	// Check takes the place of StatusOf, which it may call. It is given the
+	// live object, of the client's type, only once that has the UID and at least
+	// the generation waited for. Its error ends the wait.
+	Check func(runtime.Object) (Status, error)
+
+	// Grace is how long a doubtful verdict must hold before it is believed: a
+	// missed deadline that may be left from an earlier rollout, a custom
+	// resource without status, or a hopeless cause. Zero means three seconds,
+	// and a negative value none.
+	Grace time.Duration
+
+	// Revision pins the revision of a Deployment, StatefulSet or DaemonSet. If
+	// another is rolled out instead, the wait ends with ErrFailed. Zero follows
+	// the latest. A StatefulSet or DaemonSet needs Client.
+	Revision int64
+
+	// OldPodsGone also waits until a workload's replaced and surplus pods have
+	// finished terminating. It needs Client.
+	OldPodsGone bool
+
+	// Explain adds what [Explain] finds to the message of each status that is
+	// not complete, looking again every few seconds. It needs Client.
+	Explain bool
+
+	// FailFast implies Explain, and ends the wait with ErrFailed on a cause
+	// that is Hopeless. It needs Client.
+	FailFast bool
+
+	// Client reads pods, revisions and events for the options above.
+	Client kubernetes.Interface
+}
+
+// Wait blocks until obj is complete, and returns its last status. Pass the
+// object that your write returned, and a client for its resource and namespace.
+// Wait follows that write: it accepts only obj's UID, at obj's generation or a
+// later one. With only a name, it follows the first object that it finds.
+//
+// The error wraps [ErrFailed] for a failed rollout, and [ErrDeleted] for an
+// object that is absent, terminating or replaced. A refusal such as Forbidden is
+// returned at once. Closed watches, expired versions and outages are retried,
+// and a Paused object is waited for, so give ctx a deadline: the error then
+// wraps ctx.Err() and states the last status.
+//
+// A Job with ttlSecondsAfterFinished keeps the final verdict that it had when it
+// was deleted. If it went before that was seen, nobody can tell how it ended:
+// the error is ErrDeleted, and the reason [ReasonVanished].
+//
+// Wait needs the verbs list and watch. A reconciler should not block: it calls
+// [StatusOf] and returns.
+func Wait[L runtime.Object](ctx context.Context, c ListWatcher[L], obj metav1.Object, opts WaitOptions) (Status, error) {
+	if isNil(c) {
+		return Status{}, failure("wait for", obj, errNilClient)
+	}
+	f, err := newFollower(obj, opts)
+	if err != nil {
+		return Status{}, failure("wait for", obj, err)
+	}
+	trouble := follow(ctx, c, []*follower{f}, nil)
+	if !f.ended {
+		f.err = interrupted(ctx, "last status "+f.status.String(), cmp.Or(trouble, f.trouble))
+	}
+	if f.err != nil {
+		return f.status, fmt.Errorf("wait for %s: %w", f.ref, f.err)
+	}
+	return f.status, nil
+}
+
+// interrupted is the error of a wait whose context has ended.
+func interrupted(ctx context.Context, state string, trouble error) error {
+	err := ctx.Err()
+	if cause := context.Cause(ctx); !errors.Is(cause, err) {
+		err = fmt.Errorf("%w: %w", err, cause)
+	}
+	if trouble != nil {
+		return fmt.Errorf("%w; %s; last error: %w", err, state, trouble)
+	}
+	return fmt.Errorf("%w; %s", err, state)
+}
+
+func (o WaitOptions) explains() bool { return o.Explain || o.FailFast }
+
+// validate checks what does not depend on the kind.
+func (o WaitOptions) validate() error {
+	switch {
+	case o.Revision < 0:
+		return errNegativeRevision
+	case (o.explains() || o.OldPodsGone) && isNil(o.Client):
+		return errors.New("the options Explain, FailFast and OldPodsGone need Client")
+	}
+	return nil
+}
+
+// validateFor checks that the options apply to kind, as workloadKind names it.
+func (o WaitOptions) validateFor(kind string) error {
+	switch {
+	case o.Revision != 0 && !hasRevisions(kind):
+		return fmt.Errorf("the option Revision is for a Deployment, StatefulSet or DaemonSet: %w", errors.ErrUnsupported)
+	case o.Revision != 0 && kind != kindDeployment && isNil(o.Client):
+		return fmt.Errorf("the option Revision needs Client for a %s", kind)
+	case o.OldPodsGone && !replacesPods(kind):
+		return fmt.Errorf("the option OldPodsGone is for a Deployment, StatefulSet, DaemonSet or ReplicaSet: %w", errors.ErrUnsupported)
+	case o.explains() && kind == "":
+		return fmt.Errorf("the options Explain and FailFast are for a workload, Job or Pod: %w", errors.ErrUnsupported)
+	}
+	return nil
+}
