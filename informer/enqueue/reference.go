@@ -41,7 +41,7 @@ type Target struct {
 //
 // The functions receive cached objects and must not change them. They may be
 // called concurrently. They should be quick and depend only on their arguments,
-// because they are asked again only when the object itself changes.
+// because they are asked again only on an event for that object.
 type Reference[From, To metav1.Object] struct {
 	// Targets lists what a referrer refers to. It is required.
 	Targets func(From) []Target

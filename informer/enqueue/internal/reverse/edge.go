@@ -47,9 +47,7 @@ func ByLabels(place Place, requirements labels.Requirements) Edge {
 	// A selector's String does not quote, so two selectors can print alike.
 	var text []byte
 	for _, r := range requirements {
-		values := r.ValuesUnsorted()
-		slices.Sort(values)
-		text = fmt.Appendf(text, "%q%s%q", r.Key(), r.Operator(), values)
+		text = fmt.Appendf(text, "%q%s%q", r.Key(), r.Operator(), valuesOf(&r))
 	}
 	return Edge{identity{Place: place, byLabels: true, text: string(text)}, slices.Clone(requirements)}
 }
@@ -63,13 +61,4 @@ func gains(before, after []Edge) bool {
 		known[edge.identity] = true
 	}
 	return slices.ContainsFunc(after, func(edge Edge) bool { return !known[edge.identity] })
-}
-
-func meetsAll(requirements labels.Requirements, set labels.Set) bool {
-	for i := range requirements {
-		if !requirements[i].Matches(set) {
-			return false
-		}
-	}
-	return true
 }

@@ -11,20 +11,23 @@ import (
 // Index maps targets to their referrers. The zero value is empty. It is safe
 // for concurrent use, and calls back only after releasing its lock.
 type Index struct {
-	mu        sync.Mutex
-	referrers shrinkingMap[types.NamespacedName, *referrer]
-	table     table
+	mu               sync.Mutex
+	referrers        shrinkingMap[types.NamespacedName, *referrer]
+	byName, byLabels term
 	// clusterScoped is set by the first target without a namespace. Until then,
 	// and so for ever with most kinds, edges are filed only in their namespace.
 	clusterScoped bool
-	lookups       uint64
+
+	lookups, visits uint64    // a lookup visits one or more targets
+	results         sync.Pool // of *[]types.NamespacedName
 }
 
 type referrer struct {
-	name       types.NamespacedName
-	lastLookup uint64 // keeps one lookup from finding it twice
-	edges      []Edge
-	entries    []*entry
+	name      types.NamespacedName
+	foundBy   uint64 // the latest lookup that found it
+	edges     []Edge
+	mentioned []*term
+	filings   []*filing
 }
 
 // Set replaces a referrer's edges, and reports whether it gained one. With no
@@ -38,7 +41,7 @@ func (x *Index) Set(name types.NamespacedName, edges []Edge) (gained bool) {
 		if before = old.edges; slices.EqualFunc(before, edges, sameEdge) {
 			return false
 		}
-		x.table.remove(old)
+		old.unfile()
 	}
 	if len(edges) == 0 {
 		x.referrers.delete(name)
@@ -48,7 +51,7 @@ func (x *Index) Set(name types.NamespacedName, edges []Edge) (gained bool) {
 	r := &referrer{name: name, edges: edges}
 	x.referrers.set(name, r)
 	for _, edge := range edges {
-		x.table.file(r, edge, edge.Namespace)
+		x.file(r, edge, edge.Namespace)
 	}
 	if x.clusterScoped {
 		x.fileClusterScoped(r)
@@ -59,56 +62,34 @@ func (x *Index) Set(name types.NamespacedName, edges []Edge) (gained bool) {
 func (x *Index) fileClusterScoped(r *referrer) {
 	for _, edge := range r.edges {
 		if edge.OrClusterScoped {
-			x.table.file(r, edge, "")
+			x.file(r, edge, "")
 		}
 	}
 }
 
-// Referrers calls found once for each referrer of any of the targets.
-func (x *Index) Referrers(found func(types.NamespacedName), targets ...Object) {
-	matches := make([]*referrer, 0, 128) // on the stack
-
-	x.mu.Lock()
-	x.lookups++
-	for _, target := range targets {
-		if target.Namespace == "" && !x.clusterScoped {
-			x.clusterScoped = true
-			for _, r := range x.referrers.items {
-				x.fileClusterScoped(r)
-			}
-		}
-		x.table.matching(target, func(r *referrer) {
-			if r.lastLookup != x.lookups {
-				r.lastLookup = x.lookups
-				matches = append(matches, r)
-			}
-		})
+func (x *Index) file(r *referrer, edge Edge, namespace string) {
+	if !edge.byLabels {
+		r.filings = append(r.filings, r.mention(&x.byName, namespace, edge.Scope, edge.text).file(r, nil))
+		return
 	}
-	x.mu.Unlock()
-
-	for _, r := range matches {
-		found(r.name)
+	scope := r.mention(&x.byLabels, namespace, edge.Scope)
+	checks, under := compile(edge.requirements, func(path ...string) *term { return r.mention(scope, path...) })
+	for _, t := range under {
+		r.filings = append(r.filings, t.file(r, checks))
 	}
 }
 
-// PossibleReferrers calls found once for each referrer that the named target
-// could have had, whatever its labels and scope. It scans, so it is for the
-// rare tombstone that carries no object.
-func (x *Index) PossibleReferrers(found func(types.NamespacedName), target types.NamespacedName) {
-	possible := func(edge Edge) bool {
-		return edge.covers(target.Namespace) && (edge.byLabels || edge.text == target.Name)
-	}
-	var names []types.NamespacedName
+func (r *referrer) mention(root *term, path ...string) *term {
+	t := root.mention(path...)
+	r.mentioned = append(r.mentioned, t)
+	return t
+}
 
-	x.mu.Lock()
-	for name, r := range x.referrers.items {
-		if slices.ContainsFunc(r.edges, possible) {
-			names = append(names, name)
-		}
+func (r *referrer) unfile() {
+	for _, f := range r.filings {
+		f.remove()
 	}
-	x.mu.Unlock()
-
-	for _, name := range names {
-		found(name)
+	for _, t := range r.mentioned {
+		t.release()
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -39,14 +40,13 @@ func TestRemovedReferrersLeaveNothingBehind(t *testing.T) {
 	for i := 1; i < n; i++ {
 		x.Set(nth(i), nil)
 	}
-	for _, b := range x.table.buckets.items {
-		assert.Less(t, cap(b.entries), 10)
-	}
+	assert.Less(t, cap(x.byName.find("a", "", "shared").entries), 10)
+	assert.Less(t, x.byLabels.find("a", "", "app").children.peak, 10, "the map has been rebuilt")
 	x.Set(nth(0), nil)
 	assert.Empty(t, x.referrers.items)
-	assert.Empty(t, x.table.buckets.items)
-	assert.Zero(t, x.table.kinds)
-	assert.Less(t, x.referrers.peak+x.table.buckets.peak, 10, "the maps have been rebuilt")
+	assert.Less(t, x.referrers.peak, 10, "the map has been rebuilt")
+	assert.Empty(t, x.byName.children.items)
+	assert.Empty(t, x.byLabels.children.items)
 }
 
 func TestSelectorsAreFiledUnderTheirRarestTerm(t *testing.T) {
@@ -54,9 +54,26 @@ func TestSelectorsAreFiledUnderTheirRarestTerm(t *testing.T) {
 	for i := range 1000 {
 		x.Set(nth(i), []Edge{selects(t, "a=common,m=app%d,z", i%10)})
 	}
-	for term, b := range x.table.buckets.items {
-		if term.key != "m" {
-			assert.LessOrEqual(t, len(b.entries), 1, "%+v", term)
+	scope := x.byLabels.find("a", "")
+	assert.Empty(t, scope.entries)
+	assert.LessOrEqual(t, len(scope.find("a", "common").entries), 1)
+	assert.LessOrEqual(t, len(scope.find("z").entries), 1)
+	assert.Len(t, scope.find("m", "app7").entries, 100)
+}
+
+// NewRequirement returns these along with an error, which callers do ignore.
+func TestInvalidRequirementsMatchAsInASelector(t *testing.T) {
+	set := labels.Set{"a": "1", "b": "1"}
+	for _, operator := range []selection.Operator{selection.In, selection.NotIn, selection.Equals, selection.GreaterThan, "odd"} {
+		for _, values := range [][]string{nil, {"1", "1"}} {
+			r, _ := labels.NewRequirement("b", operator, values)
+			requirements := append(selects(t, "a=1").requirements, *r)
+			var x Index
+			x.Set(nth(0), []Edge{ByLabels(here(), requirements)})
+			var found []types.NamespacedName
+			x.Referrers(func(name types.NamespacedName) { found = append(found, name) }, Object{Namespace: "a", Labels: set})
+			assert.Equal(t, r.Matches(set), len(found) > 0, "%s %v", operator, values)
+			assert.Less(t, len(found), 2)
 		}
 	}
 }

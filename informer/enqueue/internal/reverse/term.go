@@ -1,62 +1,87 @@
 package reverse
 
 import (
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
-// A term is a fact about a target that can be looked up. An edge is filed under
-// terms such that every target that it matches has one of them.
+// A term is a fact about a target that some edge mentions. Terms form two trees,
+// in which each narrows its parent:
+//
+//	namespace → scope → name
+//	namespace → scope → label key → label value
 type term struct {
-	kind             termKind
-	namespace, scope string
-	key, value       string
+	holdsFor uint64  // the latest visit whose target had this term
+	entries  []entry // the edges to try on a target that has it
+	children shrinkingMap[string, *term]
+
+	parent   *term
+	word     string // its key in parent.children
+	mentions int    // how common it is; at zero, and without children, it goes
 }
 
-type termKind uint8
+// An entry is an edge as filed under one term. It holds all that a lookup
+// usually needs, because following pointers is most of a lookup's cost.
+type entry struct {
+	name   types.NamespacedName
+	checks []check
+	filing *filing
+	// sole is set when the referrer has no other edge by which to be found twice.
+	sole bool
+}
 
-const (
-	hasName  termKind = iota // value is the name
-	hasLabel                 // the label key has this value
-	hasKey                   // the label key has any value
-	anything                 // for selectors that require no label
-	termKinds
-)
+// A filing is a referrer's record of where one of its entries is.
+type filing struct {
+	referrer *referrer
+	term     *term
+	position int
+}
 
-// choices returns the ways to file an edge in a namespace. Any one will do.
-func (e Edge) choices(namespace string) [][]term {
-	base := term{namespace: namespace, scope: e.Scope}
-	if !e.byLabels {
-		return [][]term{{base.with(hasName, "", e.text)}}
-	}
-	var choices [][]term
-	for _, requirement := range e.requirements {
-		if terms := base.requiredBy(requirement); len(terms) > 0 {
-			choices = append(choices, terms)
+// find returns the descendant at the end of path, or nil.
+func (t *term) find(path ...string) *term {
+	for _, word := range path {
+		if t = t.children.items[word]; t == nil {
+			break
 		}
 	}
-	if len(choices) == 0 {
-		return [][]term{{base.with(anything, "", "")}}
-	}
-	return choices
-}
-
-// requiredBy returns the terms of which a target needs one to meet r. There are
-// none when a target without labels meets it.
-func (t term) requiredBy(r labels.Requirement) (terms []term) {
-	switch r.Operator() {
-	case selection.Equals, selection.DoubleEquals, selection.In:
-		for _, value := range r.ValuesUnsorted() {
-			terms = append(terms, t.with(hasLabel, r.Key(), value))
-		}
-	case selection.Exists, selection.GreaterThan, selection.LessThan:
-		terms = append(terms, t.with(hasKey, r.Key(), ""))
-	case selection.NotEquals, selection.NotIn, selection.DoesNotExist:
-	}
-	return terms
-}
-
-func (t term) with(kind termKind, key, value string) term {
-	t.kind, t.key, t.value = kind, key, value
 	return t
+}
+
+// mention returns the descendant at the end of path, and keeps it until release.
+func (t *term) mention(path ...string) *term {
+	for _, word := range path {
+		child := t.children.items[word]
+		if child == nil {
+			child = &term{parent: t, word: word}
+			t.children.set(word, child)
+		}
+		t = child
+	}
+	t.mentions++
+	return t
+}
+
+func (t *term) release() {
+	for t.mentions--; t.parent != nil && t.mentions == 0 && len(t.children.items) == 0; t = t.parent {
+		t.parent.children.delete(t.word)
+	}
+}
+
+func (t *term) file(r *referrer, checks []check) *filing {
+	f := &filing{referrer: r, term: t, position: len(t.entries)}
+	t.entries = append(t.entries, entry{name: r.name, checks: checks, filing: f, sole: len(r.edges) == 1})
+	return f
+}
+
+func (f *filing) remove() {
+	entries := f.term.entries
+	last := len(entries) - 1
+	entries[last].filing.position = f.position
+	entries[f.position] = entries[last]
+	entries = slices.Delete(entries, last, last+1)
+	if len(entries) < cap(entries)/shrinkFactor {
+		entries = append([]entry(nil), entries...)
+	}
+	f.term.entries = entries
 }
