@@ -106,6 +106,9 @@ func (a api) put(w http.ResponseWriter, r *http.Request) error {
 	obj.SetGroupVersionKind(a.store.New().GetObjectKind().GroupVersionKind())
 	obj.SetNamespace(r.PathValue("namespace"))
 	obj.SetName(r.PathValue("name"))
+	if obj.GetName() == "" {
+		return apierrors.NewBadRequest("metadata must be a JSON object")
+	}
 	if _, err := selector.FieldsOf(obj); err != nil {
 		return apierrors.NewBadRequest(err.Error()) // it would end every watch that selects by field
 	}
