@@ -29,7 +29,7 @@ type CompactOptions struct {
 // informers.WithTransform and controller-runtime's cache.Options. Any number of informers may use it at
 // once, and then share with each other.
 //
-// Each call of Compact has a table of recent values, which grows on demand to about 3 MiB. Secrets, byte
+// Each call of Compact has a table of recent values, which grows on demand to about 3.5 MiB. Secrets, byte
 // slices, strings over 2 KiB and kubectl's last-applied annotation never enter it.
 func Compact(opts CompactOptions) cache.TransformFunc {
 	c := &compactor{keep: slices.Clone(opts.KeepManagers)}

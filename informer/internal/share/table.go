@@ -7,7 +7,9 @@ import (
 
 const (
 	// Budget bounds the bytes that a Sharer keeps alive, its own bookkeeping included.
-	Budget = 3 << 20
+	Budget       = newBudget + 2*provenBudget
+	newBudget    = 1024 << 10
+	provenBudget = 1280 << 10
 
 	// Longer strings, and larger slices, maps and structs, never enter the table.
 	maxString = 2 << 10
@@ -34,37 +36,41 @@ type (
 type generation struct {
 	texts map[string]text
 	nodes map[string]node
-	bytes int
-	full  bool
+	room  int // in bytes; negative once an entry did not fit, and then no other does
 }
 
-// A table holds canonical values in two generations of half the budget each. Whatever is used
-// moves to the young one. When that is full, the old one is dropped whole.
+func newGeneration(budget int) generation {
+	return generation{texts: map[string]text{}, nodes: map[string]node{}, room: budget}
+}
+
+func (g *generation) reserve(size int) bool {
+	if g.room >= 0 {
+		g.room -= size + size/8 + slotCost // the allocator rounds sizes up
+	}
+	return g.room >= 0
+}
+
+// A table holds canonical values. Most are never seen again, so they start in a generation of their
+// own, which is emptied often. One that a second object uses is proven, and moves to the young generation.
+// When that is full it becomes the old one, and whatever was left unused in the old one is dropped.
 //
-// A value's parts are looked up just before the value is, and a full generation takes nothing more.
-// So a generation holds the parts of all its values, and the sum of their shallow sizes is all the
-// memory that it keeps alive.
+// A value's parts are looked up, and so moved, just before the value is. A value therefore never
+// outlasts its parts in the table, and the sum of shallow sizes is all the memory that it keeps alive.
 type table struct {
-	young, old generation
-	lastID     uint64
+	unproven, young, old generation
+	lastID               uint64
+	earlier              uint64 // the last id given out before the present object
 }
 
-// age makes room if there is none. It must not be called in the middle of an object.
-func (t *table) age() {
-	if t.young.full || t.young.texts == nil {
-		t.old, t.young = t.young, generation{texts: map[string]text{}, nodes: map[string]node{}}
+// nextObject makes room if there is none.
+func (t *table) nextObject() {
+	t.earlier = t.lastID
+	switch {
+	case t.young.room < 0 || t.young.texts == nil:
+		t.unproven, t.young, t.old = newGeneration(newBudget), newGeneration(provenBudget), t.young
+	case t.unproven.room < 0:
+		t.unproven = newGeneration(newBudget)
 	}
-}
-
-// reserve takes room for an entry in the young generation, if it has any.
-func (t *table) reserve(size int) bool {
-	size += size/8 + slotCost // the allocator rounds sizes up
-	if t.young.full || t.young.bytes+size > Budget/2 {
-		t.young.full = true
-		return false
-	}
-	t.young.bytes += size
-	return true
 }
 
 // text returns the canonical form of s. Its id is 0 if the table did not take it.
@@ -72,28 +78,36 @@ func (t *table) text(s string) text {
 	if len(s) > maxString {
 		return text{value: s}
 	}
-	if e, ok := t.young.texts[s]; ok {
+	e, ok := t.young.texts[s]
+	if ok {
 		return e
 	}
-	e, known := t.old.texts[s]
-	if t.reserve(len(s)) {
-		if !known {
-			t.lastID++
-			e = text{id: t.lastID, value: strings.Clone(s)} // s may be a piece of a large string
-		}
+	if e, ok = t.unproven.texts[s]; !ok {
+		e, ok = t.old.texts[s]
+	}
+	switch {
+	case ok && e.id <= t.earlier && t.young.reserve(len(s)):
 		t.young.texts[e.value] = e
-	} else if !known {
-		return text{value: s}
+	case ok:
+	case t.unproven.reserve(len(s)):
+		t.lastID++
+		e = text{id: t.lastID, value: strings.Clone(s)} // s may be a piece of a large string
+		t.unproven.texts[e.value] = e
+	default:
+		e.value = s
 	}
 	return e
 }
 
 func (t *table) find(key []byte) (node, bool) {
-	if e, ok := t.young.nodes[string(key)]; ok {
+	e, ok := t.young.nodes[string(key)]
+	if ok {
 		return e, true
 	}
-	e, ok := t.old.nodes[string(key)]
-	if ok && t.reserve(len(key)+e.size) {
+	if e, ok = t.unproven.nodes[string(key)]; !ok {
+		e, ok = t.old.nodes[string(key)]
+	}
+	if ok && e.id <= t.earlier && t.young.reserve(len(key)+e.size) {
 		t.young.nodes[string(key)] = e
 	}
 	return e, ok
@@ -101,10 +115,10 @@ func (t *table) find(key []byte) (node, bool) {
 
 // add offers a value that holds size bytes besides its parts. The id is 0 if the table did not take it.
 func (t *table) add(key []byte, value reflect.Value, size int) (id uint64) {
-	if len(key)+size > maxNode || !t.reserve(len(key)+size) {
+	if len(key)+size > maxNode || !t.unproven.reserve(len(key)+size) {
 		return 0
 	}
 	t.lastID++
-	t.young.nodes[string(key)] = node{id: t.lastID, value: value, size: size}
+	t.unproven.nodes[string(key)] = node{id: t.lastID, value: value, size: size}
 	return t.lastID
 }

@@ -36,7 +36,7 @@ func (w *walker) begin() {
 	if w.plans == nil {
 		w.plans = plans{}
 	}
-	w.table.age()
+	w.table.nextObject()
 	w.cyclic = false
 }
 
