@@ -1,0 +1,34 @@
+// Package apply makes one object what you say, or deletes it if it is yours.
+//
+// Build an ordinary typed struct on every reconcile and hand it over:
+//
+//	opts := apply.Options{FieldManager: "my-operator"}
+//	result, err := apply.CreateOrUpdate(ctx, client.AppsV1().Deployments(namespace), deployment, opts)
+//
+// Fields you set converge, so drift is repaired. Fields you stop setting go.
+// Fields you never set stay: an autoscaler's replicas, an injected sidecar, a
+// finalizer. A repeat changes nothing and reports [Unchanged].
+//
+// Each call prunes what a struct leaks, such as status and zero values, reads the
+// live object, decides from its managedFields whether anything would change,
+// and only then sends one server-side apply. It writes no annotation.
+//
+// # Clients
+//
+// Any generated per-resource client is a [Client]. [Dynamic] serves unstructured
+// objects, and custom types that have no clientset. [Cached] reads from an
+// informer's cache, so that an unchanged object costs no request at all. Helpers
+// such as [CreateOrUpdateSecret] take a whole clientset, for the common kinds.
+// Package bundle applies a whole set.
+//
+// # Errors
+//
+// An error names the object and wraps its cause, so apierrors.IsForbidden and
+// errors.Is work. No error, log line or [Result].Changed holds a Secret's value.
+//
+// # Testing
+//
+// Everything works on fake.NewClientset. On fake.NewSimpleClientset, fields that
+// you stop setting are not removed. The dynamic fake needs package applytest.
+// Fakes ignore dry runs and preconditions: on them a dry run writes.
+package apply

@@ -1,0 +1,68 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/oarlock-go/oarlock/apply/internal/encode"
+)
+
+// Dynamic makes a Client of a dynamic one. T is *unstructured.Unstructured, or
+// a pointer to a typed object that has no generated clientset; that needs its
+// TypeMeta filled in or [Options].Scheme set.
+func Dynamic[T Object](resource dynamic.ResourceInterface) Client[T] {
+	if encode.IsNil(resource) {
+		return unusable[T]{errNilClient}
+	}
+	if t := reflect.TypeFor[T](); t.Kind() != reflect.Pointer {
+		return unusable[T]{fmt.Errorf("the type argument of Dynamic must be a pointer to a struct, not %v", t)}
+	}
+	return dynamicClient[T]{resource}
+}
+
+type dynamicClient[T Object] struct{ resource dynamic.ResourceInterface }
+
+func (d dynamicClient[T]) Get(ctx context.Context, name string, opts metav1.GetOptions) (T, error) {
+	return d.convert(d.resource.Get(ctx, name, opts))
+}
+
+func (d dynamicClient[T]) Create(ctx context.Context, obj T, opts metav1.CreateOptions) (T, error) {
+	u, err := encode.Object(obj, nil)
+	if err != nil {
+		return d.convert(nil, err)
+	}
+	u.SetManagedFields(obj.GetManagedFields())
+	return d.convert(d.resource.Create(ctx, u, opts))
+}
+
+func (d dynamicClient[T]) Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error) {
+	return d.convert(d.resource.Patch(ctx, name, pt, data, opts, subresources...))
+}
+
+func (d dynamicClient[T]) Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error {
+	return d.resource.Delete(ctx, name, opts)
+}
+
+func (dynamicClient[T]) convert(u *unstructured.Unstructured, err error) (none T, _ error) {
+	if err != nil {
+		return none, err
+	}
+	return fromContent(none, u.Object)
+}
+
+// fromContent returns a new object of like's type. An unstructured one keeps content itself.
+func fromContent[T Object](like T, content map[string]any) (T, error) {
+	obj := reflect.New(reflect.TypeOf(like).Elem()).Interface().(T)
+	if u, ok := runtime.Object(obj).(runtime.Unstructured); ok {
+		u.SetUnstructuredContent(content)
+		return obj, nil
+	}
+	return obj, runtime.DefaultUnstructuredConverter.FromUnstructured(content, obj)
+}

@@ -1,0 +1,103 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	aggregator "k8s.io/kube-aggregator/pkg/client/clientset_generated/clientset"
+
+	"github.com/oarlock-go/oarlock/apply/internal/encode"
+	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
+)
+
+// NewCRDsClient returns the clientset that the CustomResourceDefinition helpers take.
+func NewCRDsClient(config *rest.Config) (apiextensions.Interface, error) {
+	return newClientset("CustomResourceDefinition", config, func() (apiextensions.Interface, error) { return apiextensions.NewForConfig(config) })
+}
+
+// NewAPIRegistrationClient returns the clientset that [CreateOrUpdateAPIService] takes.
+func NewAPIRegistrationClient(config *rest.Config) (aggregator.Interface, error) {
+	return newClientset("APIService", config, func() (aggregator.Interface, error) { return aggregator.NewForConfig(config) })
+}
+
+func newClientset[C any](kind string, config *rest.Config, build func() (C, error)) (none C, _ error) {
+	if config == nil {
+		return none, fmt.Errorf("make %s client: the config is nil", kind)
+	}
+	clientset, err := build()
+	if err != nil {
+		return none, fmt.Errorf("make %s client: %w", kind, err)
+	}
+	return clientset, nil
+}
+
+// CreateOrUpdateAPIService is [CreateOrUpdate] for an APIService.
+func CreateOrUpdateAPIService(ctx context.Context, c aggregator.Interface, desired *apiregistrationv1.APIService, opts Options) (Result[*apiregistrationv1.APIService], error) {
+	return CreateOrUpdate(ctx, clusterScoped(c, apiServices), desired, opts)
+}
+
+// CreateOrUpdateCustomResourceDefinition is [CreateOrUpdate] for a
+// CustomResourceDefinition. It does not wait until that is established; rollout.Wait does.
+func CreateOrUpdateCustomResourceDefinition(ctx context.Context, c apiextensions.Interface, desired *apiextensionsv1.CustomResourceDefinition, opts Options) (Result[*apiextensionsv1.CustomResourceDefinition], error) {
+	return CreateOrUpdate(ctx, clusterScoped(c, crds), desired, opts)
+}
+
+// CreateCustomResourceDefinitionIfAbsent is [CreateIfAbsent] for a CustomResourceDefinition.
+func CreateCustomResourceDefinitionIfAbsent(ctx context.Context, c apiextensions.Interface, desired *apiextensionsv1.CustomResourceDefinition, opts Options) (Result[*apiextensionsv1.CustomResourceDefinition], error) {
+	return CreateIfAbsent(ctx, clusterScoped(c, crds), desired, opts)
+}
+
+// PatchOptions configure [PatchCustomResourceDefinition]. The fields mean what they do in [Options].
+type PatchOptions struct {
+	FieldManager string // required
+	DryRun       bool
+}
+
+// PatchCustomResourceDefinition sends patch, as it is, as a strategic merge
+// patch to an existing definition, and reports [Updated] or [Unchanged]. Unlike an
+// apply, a later patch does not remove what an earlier one set.
+func PatchCustomResourceDefinition(ctx context.Context, c apiextensions.Interface, name string, patch []byte, opts PatchOptions) (Result[*apiextensionsv1.CustomResourceDefinition], error) {
+	result, err := patchDefinition(ctx, clusterScoped(c, crds), name, patch, opts)
+	if err != nil {
+		return result, fmt.Errorf("patch %s: %w", describe("CustomResourceDefinition", "", name), err)
+	}
+	logResult(ctx, "CustomResourceDefinition", result, opts.DryRun)
+	return result, nil
+}
+
+func patchDefinition[T Object](ctx context.Context, c Client[T], name string, patch []byte, opts PatchOptions) (none Result[T], _ error) {
+	if name == "" || len(patch) == 0 || opts.FieldManager == "" {
+		return none, errors.New("a name, a patch and PatchOptions.FieldManager are required")
+	}
+	live, err := c.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return none, err
+	}
+	patched, err := c.Patch(ctx, name, types.StrategicMergePatchType, patch,
+		metav1.PatchOptions{FieldManager: opts.FieldManager, DryRun: dryRunOption(opts.DryRun), FieldValidation: metav1.FieldValidationStrict})
+	if err != nil {
+		return none, recognizeImmutable(err)
+	}
+	// A patch removes others' fields too, so every difference counts.
+	before, err1 := encode.Live(live)
+	after, err2 := encode.Live(patched)
+	if err := errors.Join(err1, err2); err != nil {
+		return none, err
+	}
+	return updateResult(patched, fieldset.Diff(before, after, nil, nil)), nil
+}
+
+func apiServices(c aggregator.Interface) Client[*apiregistrationv1.APIService] {
+	return c.ApiregistrationV1().APIServices()
+}
+
+func crds(c apiextensions.Interface) Client[*apiextensionsv1.CustomResourceDefinition] {
+	return c.ApiextensionsV1().CustomResourceDefinitions()
+}

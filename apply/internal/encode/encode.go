@@ -1,0 +1,112 @@
+// Package encode turns an object into the fields that its author meant to set.
+package encode
+
+import (
+	"errors"
+	"maps"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+)
+
+// Object returns a pruned copy of obj, with its kind filled in, that is safe to
+// send as a server-side apply. typer may be nil.
+func Object(obj runtime.Object, typer runtime.ObjectTyper) (*unstructured.Unstructured, error) {
+	gvk, err := Kind(obj, typer)
+	if err != nil {
+		return nil, err
+	}
+	content, err := copyContent(obj)
+	if err != nil {
+		return nil, err
+	}
+	u := &unstructured.Unstructured{Object: content}
+	if u.GetUID() != "" {
+		dropControllerAnnotations(u)
+	}
+	u.Object = withoutServerFields(content)
+	u.SetGroupVersionKind(gvk)
+
+	switch gvk.GroupKind() {
+	case schema.GroupKind{Kind: "Secret"}:
+		err = foldStringData(u.Object)
+	case schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}:
+		// A controller fills in an aggregated role, whatever its author wrote.
+		if u.Object["aggregationRule"] != nil {
+			delete(u.Object, "rules")
+		}
+	}
+	return u, err
+}
+
+// Live returns the content of an object from the server, pruned like Object's,
+// so that the two compare. It has no kind, and may share memory with obj.
+func Live(obj runtime.Object) (map[string]any, error) {
+	if u, ok := obj.(runtime.Unstructured); ok {
+		return withoutServerFields(u.UnstructuredContent()), nil
+	}
+	content, err := copyContent(obj)
+	return withoutServerFields(content), err
+}
+
+// IsNil reports whether v is nil, or a nil pointer in an interface.
+func IsNil(v any) bool {
+	value := reflect.ValueOf(v)
+	return v == nil || value.Kind() == reflect.Pointer && value.IsNil()
+}
+
+// copyContent goes through JSON, which also normalizes the int and
+// map[string]string values that people put into unstructured objects.
+func copyContent(obj runtime.Object) (map[string]any, error) {
+	data, err := json.Marshal(obj)
+	if err != nil {
+		return nil, err
+	}
+	var content map[string]any
+	if err := json.Unmarshal(data, &content); err != nil {
+		return nil, errors.New("the object does not encode as a JSON object")
+	}
+	dropNulls(content)
+	if _, ok := obj.(runtime.Unstructured); !ok {
+		dropZeroStructs(reflect.ValueOf(obj), content, true)
+	}
+	return content, nil
+}
+
+// withoutServerFields copies the two levels that it changes.
+func withoutServerFields(content map[string]any) map[string]any {
+	content = maps.Clone(content)
+	for _, field := range []string{"apiVersion", "kind", "status"} {
+		delete(content, field)
+	}
+	if metadata, ok := content["metadata"].(map[string]any); ok {
+		metadata = maps.Clone(metadata)
+		for _, field := range []string{
+			"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
+			"deletionGracePeriodSeconds", "managedFields", "selfLink",
+		} {
+			delete(metadata, field)
+		}
+		content["metadata"] = metadata
+	}
+	return content
+}
+
+// dropControllerAnnotations keeps an object that came from a Get from resetting
+// the counters that its controller moves on.
+func dropControllerAnnotations(u *unstructured.Unstructured) {
+	annotations := u.GetAnnotations()
+	if annotations == nil {
+		return
+	}
+	delete(annotations, "deployment.kubernetes.io/revision")
+	delete(annotations, "deprecated.daemonset.template.generation")
+	delete(annotations, "kubectl.kubernetes.io/last-applied-configuration")
+	if len(annotations) == 0 {
+		annotations = nil
+	}
+	u.SetAnnotations(annotations)
+}

@@ -1,0 +1,45 @@
+package fieldset
+
+import "k8s.io/apimachinery/pkg/runtime"
+
+// Leave changes desired so that applying it leaves the field as it is in live.
+// Omitting a field that is ours would reset it, and so would omitting part of an
+// atomic value, so those take the live value. Any other is omitted, which hands
+// it over. all is the union of every manager's set.
+func (p Path) Leave(desired, live map[string]any, ours, all Set) {
+	s := p[0]
+	value := live[s.field]
+	switch {
+	case len(p) == 1 && value != nil && ours.Field(s.field) != nil:
+		desired[s.field] = runtime.DeepCopyJSONValue(ours.Field(s.field).Extract(value))
+	case len(p) == 1 && value != nil && all.children() == 0:
+		desired[s.field] = runtime.DeepCopyJSONValue(value)
+	case len(p) == 1:
+		delete(desired, s.field)
+	case s.item == nil:
+		p.leaveInField(desired, live, ours.Field(s.field), all.Field(s.field))
+	default:
+		// An item that live lacks is being created, and gets its initial value.
+		items, liveItems := asList(desired[s.field]), asList(value)
+		if i, j := s.find(items), s.find(liveItems); i >= 0 && j >= 0 {
+			key := all.Field(s.field).keys(liveItems)[j]
+			p[1:].Leave(asMap(items[i]), asMap(liveItems[j]), ours.Field(s.field)[key], all.Field(s.field)[key])
+		}
+	}
+}
+
+func (p Path) leaveInField(desired, live map[string]any, ours, all Set) {
+	name := p[0].field
+	child := asMap(desired[name])
+	if child == nil && ours.children() == 0 {
+		return
+	}
+	explicitlyEmpty := child != nil && len(child) == 0
+	if child == nil {
+		child = map[string]any{}
+	}
+	p[1:].Leave(child, asMap(live[name]), ours, all)
+	if desired[name] = child; len(child) == 0 && !explicitlyEmpty {
+		delete(desired, name)
+	}
+}

@@ -1,0 +1,103 @@
+package fieldset
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// Satisfied reports whether applying desired would leave live as it is: s, the
+// applier's set, holds exactly desired's fields, each has the same value in
+// live, and list items are in the same order. When in doubt it says no.
+func (s Set) Satisfied(desired, live map[string]any) bool {
+	// Nobody owns the fields that identify an object.
+	desired = maps.Clone(desired)
+	metadata := maps.Clone(asMap(desired["metadata"]))
+	delete(desired, "apiVersion")
+	delete(desired, "kind")
+	delete(metadata, "name")
+	delete(metadata, "namespace")
+	if desired["metadata"] = metadata; len(metadata) == 0 {
+		delete(desired, "metadata")
+	}
+	return s.matchesFields(desired, live)
+}
+
+func (s Set) matches(desired, live any) bool {
+	if s.children() == 0 {
+		// The server stores an owned false, 0 or "" of most built-in types as nothing.
+		// Had another writer removed the field, it would no longer be in s.
+		return reflect.DeepEqual(desired, live) || live == nil && isZero(desired)
+	}
+	switch desired := desired.(type) {
+	case map[string]any:
+		return s.matchesFields(desired, asMap(live))
+	case []any:
+		return s.matchesItems(desired, asList(live))
+	}
+	return false
+}
+
+func (s Set) matchesFields(desired, live map[string]any) bool {
+	for name, value := range desired {
+		if child := s.Field(name); child == nil || !child.matches(value, live[name]) {
+			return false
+		}
+	}
+	return len(desired) == s.children()
+}
+
+func (s Set) matchesItems(desired, live []any) bool {
+	keys := s.keys(desired)
+	if len(keys) != s.children() || len(slices.Compact(slices.Sorted(slices.Values(keys)))) != len(keys) {
+		return false
+	}
+	next := 0
+	for i, key := range s.keys(live) {
+		if key == "" {
+			continue // another writer's item
+		}
+		if next == len(keys) || key != keys[next] || !s[key].matches(desired[next], live[i]) {
+			return false
+		}
+		next++
+	}
+	return next == len(keys)
+}
+
+func isZero(v any) bool {
+	switch v := v.(type) {
+	case map[string]any:
+		return len(v) == 0
+	case []any:
+		return len(v) == 0
+	}
+	return v == false || v == "" || v == int64(0)
+}
+
+// Extract returns the part of live that s owns, with list items in live's order.
+// It shares its leaves with live.
+func (s Set) Extract(live any) any {
+	if s.children() == 0 {
+		return live
+	}
+	switch live := live.(type) {
+	case map[string]any:
+		owned := map[string]any{}
+		for name, value := range live {
+			if child := s.Field(name); child != nil {
+				owned[name] = child.Extract(value)
+			}
+		}
+		return owned
+	case []any:
+		owned := []any{}
+		for i, key := range s.keys(live) {
+			if key != "" {
+				owned = append(owned, s[key].Extract(live[i]))
+			}
+		}
+		return owned
+	}
+	return live
+}

@@ -1,0 +1,128 @@
+package fieldset
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+)
+
+// Path names a field in the notation of Diff:
+//
+//	spec.template.spec.containers[name=app].image
+//	metadata.annotations["example.com/owner"]
+type Path []step
+
+// step is a field and, if that is a list, the key of one of its items.
+type step struct {
+	field string
+	item  map[string]string
+}
+
+var (
+	plainField = regexp.MustCompile(`^[\w-]+$`)
+	plainValue = regexp.MustCompile(`^[\w./:-]+$`)
+	stepSyntax = regexp.MustCompile(`^(?:\.([^.\[\]\s]+)|\[("(?:[^"\\]|\\.)*")\])(?:\[(\w+=[^\],]+(?:,\w+=[^\],]+)*)\])?`)
+)
+
+func joinField(path, name string) string {
+	switch {
+	case !plainField.MatchString(name):
+		return path + "[" + strconv.Quote(name) + "]"
+	case path == "":
+		return name
+	}
+	return path + "." + name
+}
+
+func formatItem(key map[string]any) string {
+	var terms []string
+	for _, name := range slices.Sorted(maps.Keys(key)) {
+		value := fmt.Sprint(key[name])
+		if !plainValue.MatchString(value) {
+			value = strconv.Quote(value)
+		}
+		terms = append(terms, name+"="+value)
+	}
+	return "[" + strings.Join(terms, ",") + "]"
+}
+
+// ParsePath reads a path that ends in a field.
+func ParsePath(text string) (Path, error) {
+	var path Path
+	for rest := "." + text; rest != ""; {
+		match := stepSyntax.FindStringSubmatch(rest)
+		if match == nil {
+			return nil, errors.New(`write a path like spec.replicas, spec.ports[name=http].port or data["a.yaml"]`)
+		}
+		rest = rest[len(match[0]):]
+		s := step{field: unquote(match[1] + match[2])}
+		if match[3] != "" {
+			s.item = map[string]string{}
+			for term := range strings.SplitSeq(match[3], ",") {
+				name, value, _ := strings.Cut(term, "=")
+				s.item[name] = unquote(value)
+			}
+		}
+		path = append(path, s)
+	}
+	if path[len(path)-1].item != nil {
+		return nil, errors.New("a path must end in a field, not in a list item")
+	}
+	return path, nil
+}
+
+func unquote(text string) string {
+	if unquoted, err := strconv.Unquote(text); err == nil {
+		return unquoted
+	}
+	return text
+}
+
+// find returns the index of the step's item in list, or -1.
+func (s step) find(list []any) int {
+	return slices.IndexFunc(list, func(item any) bool {
+		for name, want := range s.item {
+			if got, ok := asMap(item)[name]; !ok || fmt.Sprint(got) != want {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// Remove deletes the field from content, and reports whether it was there.
+func (p Path) Remove(content map[string]any) bool {
+	s := p[0]
+	value, ok := content[s.field]
+	switch {
+	case len(p) == 1:
+		delete(content, s.field)
+		return ok
+	case s.item == nil:
+		return p[1:].Remove(asMap(value))
+	}
+	i := s.find(asList(value))
+	return i >= 0 && p[1:].Remove(asMap(asList(value)[i]))
+}
+
+// InType reports whether the Go type of obj declares the field.
+func (p Path) InType(obj any) bool {
+	root, err := strategicpatch.NewPatchMetaFromStruct(obj)
+	var schema strategicpatch.LookupPatchMeta = root
+	for _, s := range p {
+		switch {
+		case err != nil:
+		case s.item == nil:
+			schema, _, err = schema.LookupPatchMetadataForStruct(s.field)
+		default:
+			schema, _, err = schema.LookupPatchMetadataForSlice(s.field)
+		}
+	}
+	return err == nil
+}

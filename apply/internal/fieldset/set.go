@@ -1,0 +1,126 @@
+// Package fieldset reasons about an object's content with its managedFields as
+// the only guide: they show which maps are granular and how lists are keyed, so
+// no schema is needed. Content is decoded JSON. Functions change no argument
+// unless they say so.
+package fieldset
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/json"
+)
+
+// Set is a decoded FieldsV1. Its keys are "f:name" for a field, "k:{...}" for a
+// keyed list item, "v:..." for an item of a set, and "." for the node itself.
+// A nil Set owns nothing, and an empty one owns its value whole.
+type Set map[string]Set
+
+const (
+	self        = "."
+	fieldPrefix = "f:"
+	keyPrefix   = "k:"
+	valuePrefix = "v:"
+)
+
+// Of returns the union of the entries that keep accepts, or nil if there is none.
+func Of(entries []metav1.ManagedFieldsEntry, keep func(metav1.ManagedFieldsEntry) bool) Set {
+	var all Set
+	for _, entry := range entries {
+		var s Set
+		if entry.FieldsV1 != nil && keep(entry) && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &s) == nil {
+			all = all.Union(s)
+		}
+	}
+	return all
+}
+
+// Union returns the nodes of both sets.
+func (s Set) Union(other Set) Set {
+	if len(s) == 0 && other != nil {
+		return other
+	}
+	if len(other) == 0 {
+		return s
+	}
+	union := maps.Clone(s)
+	for key, child := range other {
+		union[key] = union[key].Union(child)
+	}
+	return union
+}
+
+// Field returns the node at a path of field names, or nil.
+func (s Set) Field(names ...string) Set {
+	for _, name := range names {
+		s = s[fieldPrefix+name]
+	}
+	return s
+}
+
+// children counts the nodes below s. With none, its value is atomic as far as s can tell.
+func (s Set) children() int {
+	if _, ok := s[self]; ok {
+		return len(s) - 1
+	}
+	return len(s)
+}
+
+// keys returns, for each item of list, its key in s, or "" if it has none.
+func (s Set) keys(list []any) []string {
+	candidates := slices.Sorted(maps.Keys(s))
+	wants := make([]any, len(candidates))
+	for i, key := range candidates {
+		wants[i] = decodeKey(key)
+	}
+	keys := make([]string, len(list))
+	// A key holds defaults, such as a port's protocol, that an item may omit.
+	// Exact matches go first, so that 53/UDP does not take the key of 53.
+	for _, exact := range []bool{true, false} {
+		for i, item := range list {
+			for j, key := range candidates {
+				if keys[i] == "" && identifies(key, wants[j], item, exact) && (exact || !slices.Contains(keys, key)) {
+					keys[i] = key
+				}
+			}
+		}
+	}
+	return keys
+}
+
+// decodeKey returns the key fields or the value in a list item's key, or nil.
+func decodeKey(key string) (want any) {
+	if strings.HasPrefix(key, keyPrefix) || strings.HasPrefix(key, valuePrefix) {
+		_ = json.Unmarshal([]byte(key[len(keyPrefix):]), &want)
+	}
+	return want
+}
+
+func identifies(key string, want, item any, exact bool) bool {
+	if strings.HasPrefix(key, valuePrefix) {
+		return reflect.DeepEqual(want, item)
+	}
+	fields, matched := asMap(item), 0
+	for name, value := range asMap(want) {
+		switch got, ok := fields[name]; {
+		case ok && reflect.DeepEqual(got, value):
+			matched++
+		case ok || exact:
+			return false
+		}
+	}
+	return matched > 0
+}
+
+func asMap(v any) map[string]any {
+	m, _ := v.(map[string]any)
+	return m
+}
+
+func asList(v any) []any {
+	l, _ := v.([]any)
+	return l
+}

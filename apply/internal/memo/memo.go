@@ -1,0 +1,125 @@
+// Package memo remembers, as hashes, what was last applied to each object.
+package memo
+
+import (
+	"crypto/sha256"
+	"hash/crc32"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	sweepInterval = time.Minute
+	lostSlots     = 1 << 15
+)
+
+// Key names an object.
+type Key struct{ Kind, Namespace, Name string }
+
+// Sum is a hash.
+type Sum = [sha256.Size]byte
+
+// Entry says that an object was in the state that a manager wanted.
+type Entry struct {
+	Manager         string
+	Input, Desired  Sum // the caller's object and options, as given and as pruned
+	UID             types.UID
+	ResourceVersion string // empty where it cannot be relied on to change
+	Owned, Content  Sum    // the manager's fields with their values, and all values
+	Expires         time.Time
+}
+
+// State is what a Table knows of an object.
+type State int
+
+const (
+	// Unseen objects have not been written through the Table, so even a stale copy shows the last write.
+	Unseen State = iota
+	// Known objects have an Entry.
+	Known
+	// Lost objects may have had an Entry, which expired or was withdrawn.
+	Lost
+)
+
+// Table is safe for concurrent use, and its zero value is empty.
+type Table struct {
+	mu      sync.Mutex
+	entries map[Key][]Entry
+	// lost has a bit for each dropped key. It takes the place of tombstones, at a
+	// fixed size; a collision costs one request.
+	lost      [lostSlots / 8]byte
+	calls     map[*Call]struct{}
+	nextSweep time.Time
+}
+
+// Lookup returns the manager's entry, which is zero unless the object is Known.
+func (t *Table) Lookup(key Key, manager string) (Entry, State) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	t.sweep(now)
+	for _, entry := range t.entries[key] {
+		if entry.Manager == manager {
+			if now.Before(entry.Expires) {
+				return entry, Known
+			}
+			return Entry{}, Lost
+		}
+	}
+	if index, bit := slot(key); t.lost[index]&bit != 0 {
+		return Entry{}, Lost
+	}
+	return Entry{}, Unseen
+}
+
+// Len returns the number of objects with an entry.
+func (t *Table) Len() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.entries)
+}
+
+// Forget makes the object Lost for every manager.
+func (t *Table) Forget(key Key) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.drop(key)
+	t.overtake(key)
+}
+
+// sweep builds a new map, since a map never gives memory back.
+func (t *Table) sweep(now time.Time) {
+	if now.Before(t.nextSweep) {
+		return
+	}
+	t.nextSweep = now.Add(sweepInterval)
+	kept := map[Key][]Entry{}
+	for key, entries := range t.entries {
+		if slices.ContainsFunc(entries, func(e Entry) bool { return now.Before(e.Expires) }) {
+			kept[key] = entries
+		} else {
+			t.drop(key)
+		}
+	}
+	t.entries = kept
+}
+
+func (t *Table) put(key Key, entry Entry) {
+	t.sweep(time.Now())
+	others := slices.DeleteFunc(t.entries[key], func(e Entry) bool { return e.Manager == entry.Manager })
+	t.entries[key] = append(others, entry)
+}
+
+func (t *Table) drop(key Key) {
+	delete(t.entries, key)
+	index, bit := slot(key)
+	t.lost[index] |= bit
+}
+
+func slot(key Key) (index uint32, bit byte) {
+	n := crc32.ChecksumIEEE([]byte(key.Kind+"/"+key.Namespace+"/"+key.Name)) % lostSlots
+	return n / 8, 1 << (n % 8)
+}

@@ -1,0 +1,65 @@
+package apply
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Options configure [CreateOrUpdate] and [CreateIfAbsent].
+type Options struct {
+	// FieldManager names the writer, and is required. The server records under it
+	// which fields are yours, so keep it the same across your releases.
+	FieldManager string
+
+	// Scheme finds the kind of a custom type whose TypeMeta is empty. Built-in
+	// types need none.
+	Scheme runtime.ObjectTyper
+
+	// IfHasLabels are labels that an existing object must carry, else the call
+	// fails with ErrNotOwned. That holds against concurrent writers too. Put them
+	// on the desired object as well, or the next call refuses what this one created.
+	IfHasLabels labels.Set
+
+	// Adopt names field managers whose fields become yours, such as
+	// "kubectl-client-side-apply", or the name under which your program used
+	// Create and Update. Whatever they set and you do not is removed or reset.
+	Adopt []string
+
+	// Initial lists paths that are set at creation and then left alone, in the
+	// notation of Result.Changed:
+	//
+	//	spec.replicas
+	//	spec.template.spec.containers[name=app].resources
+	//	metadata.annotations["example.com/token"]
+	//
+	// A path is an error unless the desired object sets it or its Go type has it.
+	Initial []string
+
+	// Recreate deletes the object and creates it again when an immutable field
+	// differs, once the server has accepted the new one in a dry run. It never
+	// deletes a Namespace, CustomResourceDefinition, PersistentVolume or
+	// PersistentVolumeClaim, and it leaves a StatefulSet's pods and claims in place.
+	// What other writers had added goes with the old object.
+	Recreate bool
+
+	// FailOnConflict returns a Conflict error, naming the field and its manager,
+	// where another manager has set a different value. By default the field is
+	// taken over, which is what repairs drift.
+	FailOnConflict bool
+
+	// DryRun asks the server what would happen, and changes nothing.
+	// client-go's fake clientsets ignore dry runs: on them the write happens.
+	DryRun bool
+}
+
+func dryRunOption(dryRun bool) []string {
+	if dryRun {
+		return []string{metav1.DryRunAll}
+	}
+	return nil
+}
+
+func hasLabels(obj metav1.Object, want labels.Set) bool {
+	return len(want) == 0 || labels.ValidatedSetSelector(want).Matches(labels.Set(obj.GetLabels()))
+}

@@ -1,0 +1,43 @@
+package apply
+
+import "errors"
+
+// Action is what a call did or, in a dry run, would do.
+type Action string
+
+// The actions. They are decided by the object's content, not by its resourceVersion.
+const (
+	Created   Action = "Created"   // the object did not exist
+	Updated   Action = "Updated"   // its content changed
+	Recreated Action = "Recreated" // it was deleted and created again
+	Unchanged Action = "Unchanged" // it was already as desired
+	Deleted   Action = "Deleted"   // it is gone, or waits only for finalizers or a grace period
+	Absent    Action = "Absent"    // there was nothing to delete
+	Skipped   Action = "Skipped"   // it was left alone: it exists (CreateIfAbsent), or its labels differ (a delete)
+)
+
+// Result is the outcome of a call. It is zero when the call fails.
+type Result[T Object] struct {
+	// Object is the server's object, and yours to change. After a delete it is
+	// the last state seen, and nil if the object was Absent.
+	Object T
+
+	Action Action
+
+	// Changed lists sorted field paths, never values, such as spec.replicas or
+	// spec.template.spec.containers[name=app].image. For Updated these are the
+	// fields that changed, and for Recreated the immutable ones that differed.
+	Changed []string
+}
+
+var (
+	// ErrNotOwned means that an existing object lacks Options.IfHasLabels.
+	ErrNotOwned = errors.New("the object is not ours")
+
+	// ErrImmutable means that the server refuses to change a field of an existing
+	// object. The error names the field. See Options.Recreate.
+	ErrImmutable = errors.New("field is immutable")
+
+	// ErrTerminating means that the object is being deleted. Call again once it is gone.
+	ErrTerminating = errors.New("the object is being deleted")
+)
