@@ -1,0 +1,54 @@
+package main
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+var groupVersion = schema.GroupVersion{Group: "example.com", Version: "v1"}
+
+// Website is the custom resource of ../operator/crd.yaml. It has no generated clientset.
+type Website struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec struct {
+		Image     string `json:"image"`
+		ConfigMap string `json:"configMap"`
+		Replicas  *int32 `json:"replicas,omitempty"`
+	} `json:"spec"`
+	Status struct {
+		Conditions []metav1.Condition `json:"conditions,omitempty"`
+	} `json:"status"`
+}
+
+// WebsiteList is a list of Websites.
+type WebsiteList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata"`
+
+	Items []Website `json:"items"`
+}
+
+// DeepCopyObject implements runtime.Object. In a real project controller-gen writes it.
+func (w *Website) DeepCopyObject() runtime.Object {
+	c := *w
+	w.DeepCopyInto(&c.ObjectMeta)
+	if w.Spec.Replicas != nil {
+		c.Spec.Replicas = new(*w.Spec.Replicas)
+	}
+	c.Status.Conditions = slices.Clone(w.Status.Conditions)
+	return &c
+}
+
+// DeepCopyObject implements runtime.Object.
+func (l *WebsiteList) DeepCopyObject() runtime.Object {
+	c := &WebsiteList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
+	for i := range l.Items {
+		c.Items = append(c.Items, *l.Items[i].DeepCopyObject().(*Website))
+	}
+	return c
+}
