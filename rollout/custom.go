@@ -31,6 +31,8 @@ func customStatus(content map[string]any) Status {
 		return say(Progressing, reasonNotReady, convention.NotReady)
 	case found.Has(convention.Ready):
 		return say(Complete, reasonReady, convention.Ready)
+	case found.Has(convention.Accepted):
+		return say(Complete, reasonReady, convention.Accepted)
 	case found.Blank:
 		return verdict(Complete, ReasonNoStatus, "it has no status")
 	}

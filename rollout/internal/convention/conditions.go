@@ -2,6 +2,7 @@ package convention
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/oarlock-go/oarlock/rollout/internal/field"
@@ -29,14 +30,16 @@ func (f *Findings) readConditions(status map[string]any, generation int64) {
 			}
 		}
 	}
-	// Conditions that are all out of date say nothing about this spec.
-	stale := 0
+	// With no condition that sums up, those about parts and steps decide, such
+	// as DatabaseReady being false or Pending being true.
 	for _, c := range own {
-		if c.stale {
-			stale++
+		s := classify(c.kind)
+		if !f.Has(Ready) && (s == Ready && c.is("False") || s == NotReady && c.is("True") && c.kind != "Progressing") {
+			f.addCondition(c, NotReady)
 		}
 	}
-	if stale > 0 && stale == len(own) {
+	// Conditions that are all out of date say nothing about this spec.
+	if len(own) > 0 && !slices.ContainsFunc(own, func(c condition) bool { return !c.stale }) {
 		f.add(Unobserved, "every condition is behind")
 	}
 }
@@ -45,17 +48,20 @@ func (f *Findings) addCondition(c condition, s Signal) {
 	switch {
 	case !c.stale:
 		f.add(s, text.Detail(c.kind+" is "+cmp.Or(c.status, "Unknown"), cmp.Or(c.message, c.reason)))
-	case s == Ready || s == NotReady:
+	case s == Ready || s == Accepted || s == NotReady:
 		f.add(Unobserved, c.kind+" is behind")
 	}
 }
 
+func (c condition) is(status string) bool { return strings.EqualFold(c.status, status) }
+
 func (c condition) signal() Signal {
-	isTrue, isFalse := strings.EqualFold(c.status, "true"), strings.EqualFold(c.status, "false")
+	isTrue, isFalse := c.is("True"), c.is("False")
 	switch c.kind {
-	case "Ready", "Available", "Synced", "Accepted", "Programmed", "ResolvedRefs",
-		"Healthy", "Reconciled", "Established", "Complete", "Completed":
+	case "Ready", "Available", "Healthy", "Complete", "Completed":
 		return either(isTrue, Ready, NotReady)
+	case "Synced", "Accepted", "Programmed", "ResolvedRefs", "Reconciled", "Established":
+		return either(isTrue, Accepted, NotReady)
 	case "Succeeded":
 		if isFalse && classify(c.reason) == Failure {
 			return Failure

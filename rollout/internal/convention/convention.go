@@ -22,7 +22,8 @@ const (
 	Degraded          // something is wrong, and may mend
 	Retrying          // the controller is still at work
 	NotReady          // something is outstanding
-	Ready             // something is in order
+	Ready             // the whole is in order
+	Accepted          // a step on the way is in order
 	signals
 )
 

@@ -64,7 +64,7 @@ func classify(state string) Signal {
 
 func classifyWord(word string) Signal {
 	switch word {
-	case "failed", "failure", "fail", "error", "errors", "errored", "fatal", "invalid", "aborted", "rejected":
+	case "failed", "failure", "error", "errors", "errored", "fatal", "invalid", "aborted", "rejected":
 		return Failure
 	case "paused", "suspended":
 		return Paused

@@ -1,0 +1,110 @@
+package rollout_test
+
+import (
+	"context"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/oarlock-go/oarlock/rollout"
+)
+
+func TestWaitPinsARevision(t *testing.T) {
+	third := func(d *appsv1.Deployment) {
+		d.Annotations["deployment.kubernetes.io/revision"], d.Generation, d.Status.ObservedGeneration = "3", 3, 3
+	}
+	bubble(t, "superseded", func(t *testing.T) {
+		c := fake.NewClientset(deployment(4, 1, 3))
+		w := waitForWeb(t, c, rollout.WaitOptions{Revision: 2})
+		w.after(t, time.Second)
+		put(t, c, deployment(3, 3, 3, third))
+		assert.ErrorIs(t, w.end().err, rollout.ErrFailed)
+		assert.Equal(t, []string{"Updating", "RevisionMismatch"}, w.reasons())
+	})
+	bubble(t, "still to come", func(t *testing.T) {
+		c := fake.NewClientset(deployment(3, 3, 3, unobserved))
+		w := waitForWeb(t, c, rollout.WaitOptions{Revision: 3})
+		w.after(t, time.Second)
+		put(t, c, deployment(3, 0, 3, recreate, func(d *appsv1.Deployment) { d.Generation, d.Status.ObservedGeneration = 3, 3 }))
+		w.after(t, time.Second)
+		put(t, c, deployment(3, 3, 3, recreate, third))
+		assert.NoError(t, w.end().err)
+	})
+	for revision, want := range map[int64]error{1: rollout.ErrFailed, 2: nil, 3: rollout.ErrFailed} {
+		bubble(t, "looked up", func(t *testing.T) {
+			daemons, stateful := daemonSet(1, 1, 1), statefulSet(3, 3, 3)
+			c := fake.NewClientset(daemons, controllerRevision(daemons, 1), controllerRevision(daemons, 2))
+			assert.ErrorIs(t, startWait(t, c.AppsV1().DaemonSets(ns), daemons, rollout.WaitOptions{Revision: revision, Client: c}).end().err, want)
+			c = fake.NewClientset(stateful, controllerRevision(stateful, 1), controllerRevision(stateful, 2))
+			assert.ErrorIs(t, startWait(t, c.AppsV1().StatefulSets(ns), stateful, rollout.WaitOptions{Revision: revision, Client: c}).end().err, want)
+		})
+	}
+}
+
+func TestWaitUntilOldPodsAreGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		web := deployment(3, 3, 3)
+		pruned, old, latest := replicaSet(web, 0), replicaSet(web, 1), replicaSet(web, 2)
+		foreign := replicaSet(deployment(0, 0, 0, func(d *appsv1.Deployment) { d.Name, d.UID = "web-canary", "other" }), 1)
+		leaving, orphaned := pod(old, "a", "h1", terminating), pod(pruned, "b", "h0", terminating)
+		c := fake.NewClientset(web, old, latest, foreign, leaving, orphaned,
+			pod(latest, "new", "h2", ready), pod(foreign, "foreign", "h1", terminating),
+			pod(old, "evicted", "h1", func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed }))
+		failing := failWith(c, "list", "pods", syscall.ECONNRESET)
+
+		w := waitForWeb(t, c, rollout.WaitOptions{OldPodsGone: true, Client: c})
+		w.after(t, 5*time.Second)
+		failing.Store(nil)
+		w.after(t, 5*time.Second)
+		remove(t, c, leaving)
+		w.after(t, 5*time.Second)
+		remove(t, c, orphaned)
+		assert.NoError(t, w.end().err)
+		assert.Equal(t, []string{"OldPodsRemain", "OldPodsRemain", "RolledOut"}, w.reasons())
+		assert.Equal(t, "2 old pods still to finish terminating", w.progress[0].Message)
+	})
+}
+
+func TestWaitExplains(t *testing.T) {
+	stuck := func(web *appsv1.Deployment, trouble func(*corev1.Pod)) *fake.Clientset {
+		return fake.NewClientset(web, replicaSet(web, 2), pod(replicaSet(web, 2), "a", "h2", trouble))
+	}
+	const cause = `pod a: container "app" cannot pull image "app:2"`
+	bubble(t, "in progress and on a timeout", func(t *testing.T) {
+		c := stuck(deployment(4, 1, 3), badImage)
+		w := waitForWeb(t, c, rollout.WaitOptions{Explain: true, Client: c}).end()
+		assert.ErrorIs(t, w.err, context.DeadlineExceeded)
+		assert.ErrorContains(t, w.err, cause)
+		assert.Len(t, w.progress, 2)
+		assert.Less(t, len(c.Actions()), 45)
+	})
+	bubble(t, "on a missed deadline", func(t *testing.T) {
+		c := stuck(deployment(4, 1, 3, pastDeadline), badImage)
+		w := waitForWeb(t, c, rollout.WaitOptions{Explain: true, Client: c, Grace: -1}).end()
+		assert.ErrorIs(t, w.err, rollout.ErrFailed)
+		assert.ErrorContains(t, w.err, cause)
+	})
+	bubble(t, "fails fast", func(t *testing.T) {
+		c := stuck(deployment(4, 1, 3), badImage)
+		w := waitForWeb(t, c, rollout.WaitOptions{FailFast: true, Client: c}).end()
+		assert.ErrorIs(t, w.err, rollout.ErrFailed)
+		assert.ErrorContains(t, w.err, cause)
+		assert.Equal(t, "ImagePull", w.status.Reason)
+		assert.InDelta(t, 4, w.took.Seconds(), 1)
+	})
+	bubble(t, "but not on a cause that passes", func(t *testing.T) {
+		web := deployment(4, 1, 3)
+		c := stuck(web, badImage)
+		w := waitForWeb(t, c, rollout.WaitOptions{FailFast: true, Client: c})
+		w.after(t, 2*time.Second)
+		put(t, c, pod(replicaSet(web, 2), "a", "h2", waiting("CreateContainerConfigError", `secret "tls" not found`)))
+		assert.ErrorIs(t, w.end().err, context.DeadlineExceeded)
+		assert.ErrorContains(t, w.err, `secret "tls" not found`)
+	})
+}
