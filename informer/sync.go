@@ -74,10 +74,7 @@ func await(ctx context.Context, s Syncer) (final bool, err error) {
 	if cache.IsDone(checker) {
 		return false, nil
 	}
-	if s, ok := s.(interface{ HasStarted() bool }); ok && !s.HasStarted() {
-		return false, whyNotSynced(checker.Name(), feed.Status{})
-	}
-	return false, whyNotSynced(checker.Name(), feed.Status{Started: true})
+	return false, fmt.Errorf("%s has not synced", checker.Name())
 }
 
 func (i *Informer[T]) awaitSync(ctx context.Context) (final bool, err error) {

@@ -8,6 +8,7 @@ package feed
 
 import (
 	"context"
+	"errors"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -53,7 +54,9 @@ func New(source Source, opts cache.SharedIndexInformerOptions, transform cache.T
 	opts.ObjectDescription = source.Name
 	f.SharedIndexInformer = cache.NewSharedIndexInformerWithOptions(cache.ToListWatcherWithWatchListSemantics(lw, source.Client), source.Example, opts)
 	return f, f.SharedIndexInformer.SetWatchErrorHandlerWithContext(func(ctx context.Context, _ *cache.Reflector, err error) {
-		f.fail(ctx, "watch", err)
+		if !errors.Is(err, errStartOver) {
+			f.fail(ctx, "watch", err)
+		}
 	})
 }
 

@@ -38,6 +38,7 @@ type health struct {
 	refused                  bool
 	refusals                 uint64
 	closedAt                 time.Time        // zero while a watch is open
+	relistedAt               time.Time        // of the last list but the first
 	untransformed            map[string]error // by the object's key
 	changed                  chan struct{}
 }
@@ -155,4 +156,16 @@ func (h *health) transformed(key string, err error) {
 }
 
 // relisting forgets the objects of the last list, some of which may be gone.
-func (h *health) relisting() { h.update(func() { h.untransformed = nil }) }
+func (h *health) relisting() {
+	h.update(func() {
+		if h.untransformed = nil; h.opened {
+			h.relistedAt = time.Now()
+		}
+	})
+}
+
+func (h *health) relistedWithin(d time.Duration) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return time.Since(h.relistedAt) < d
+}

@@ -15,8 +15,17 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// retryAfter is the shortest pause between two attempts. Jitter makes each up to twice as long.
-const retryAfter = 750 * time.Millisecond
+const (
+	// minPause is the shortest time between two attempts. Jitter makes each up to twice as long.
+	minPause = 750 * time.Millisecond
+	// The reflector waits before each new list, and twice as long for each further one in backOffMemory.
+	backOffMemory = 2 * time.Minute
+	// An outage that lasts for longOutage is likely to be a restart, after which no watch can resume.
+	longOutage = 5 * time.Second
+)
+
+// errStartOver sends the reflector to a new list. It is no failure.
+var errStartOver = errors.New("start over")
 
 func (f *Feed) list(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 	list, err := retry(ctx, f, "list", needsNewList, func() (runtime.Object, error) { return f.source.List(ctx, opts) })
@@ -37,10 +46,15 @@ func (f *Feed) list(ctx context.Context, opts metav1.ListOptions) (runtime.Objec
 
 func (f *Feed) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	listing := opts.SendInitialEvents != nil && *opts.SendInitialEvents
-	giveUp := needsNewList
+	giveUp, began := needsNewList, time.Now()
 	if listing {
 		// A server that answers and will not stream may still list, which the reflector tries at once.
 		giveUp = func(err error) bool { return needsNewList(err) || !isOutage(err) }
+	} else if f.health.relistedWithin(backOffMemory) {
+		// One more list would come after a long wait. Better that the reflector waits during the outage.
+		giveUp = func(err error) bool {
+			return needsNewList(err) || isDown(err) && time.Since(began) > longOutage
+		}
 	}
 	w, err := retry(ctx, f, "watch", giveUp, func() (watch.Interface, error) {
 		w, err := f.source.Watch(ctx, opts)
@@ -50,7 +64,9 @@ func (f *Feed) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interf
 		}
 		return w, err
 	})
-	if err != nil {
+	if err != nil && !listing && isDown(err) {
+		return nil, errStartOver // given the error itself, the reflector would wait and then try to resume
+	} else if err != nil {
 		return nil, err
 	}
 	if listing {
@@ -79,7 +95,7 @@ func retry[T any](ctx context.Context, f *Feed, verb string, giveUp func(error) 
 // pause is how long to wait after err. A server that is down is asked briskly, as that costs it
 // nothing. One that keeps answering with errors is asked half as often, and never sooner than it said.
 func pause(err error, answers int) time.Duration {
-	least := retryAfter
+	least := minPause
 	if answers > 3 || apierrors.IsTooManyRequests(err) {
 		least *= 2
 	}
@@ -131,9 +147,9 @@ func isRefusal(err error) bool {
 }
 
 // isOutage reports whether err is about the server's state, and says nothing of the request.
-func isOutage(err error) bool {
-	return !isAnswer(err) || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err)
-}
+func isOutage(err error) bool { return isDown(err) || apierrors.IsTooManyRequests(err) }
+
+func isDown(err error) bool { return !isAnswer(err) || apierrors.IsServiceUnavailable(err) }
 
 func isAnswer(err error) bool {
 	var status apierrors.APIStatus

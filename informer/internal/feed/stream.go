@@ -115,6 +115,10 @@ func (s *stream) failed(ctx context.Context, event watch.Event) {
 	case s.listing:
 		// The reflector falls back to a plain list at once, and that decides.
 		s.send(ctx, event)
+	case apierrors.HasStatusCause(err, "ClientWatchDecoding"):
+		// Most often the connection broke, which calls for no new list. If it is an event that cannot be
+		// read, the next watch ends at once, and then the reflector does list.
+		s.feed.fail(ctx, "watch", err)
 	default:
 		s.feed.fail(ctx, "watch", err)
 		s.send(ctx, event)

@@ -1,0 +1,77 @@
+package share_test
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/oarlock-go/oarlock/informer/internal/share"
+)
+
+func liveHeap() int64 {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func podWith(n, values, size int) *corev1.Pod {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{}}}}
+	for i := range values {
+		value := fmt.Sprint(n, " ", i, strings.Repeat("x", size))
+		pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env, corev1.EnvVar{Name: value, ValueFrom: &corev1.EnvVarSource{
+			FieldRef: &corev1.ObjectFieldSelector{FieldPath: value}}})
+	}
+	return pod
+}
+
+func TestTheTableStaysWithinItsBudget(t *testing.T) {
+	for name, c := range map[string]struct {
+		objects int
+		feed    func(s *share.Sharer, n int)
+	}{
+		"tiny values":   {4000, func(s *share.Sharer, n int) { s.Struct(podWith(n, 3, 0)) }},
+		"values of 2 K": {200, func(s *share.Sharer, n int) { s.Struct(podWith(n, 20, 1800)) }},
+		"huge objects":  {3, func(s *share.Sharer, n int) { s.Struct(podWith(n, 20_000, 100)) }},
+		"unstructured": {4000, func(s *share.Sharer, n int) {
+			s.Content(map[string]any{"spec": map[string]any{"n": int64(n), "list": []any{map[string]any{fmt.Sprint(n): true}}}})
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			before, most, s := liveHeap(), int64(0), &share.Sharer{}
+			for n := range c.objects {
+				c.feed(s, n)
+				c.feed(s, n) // proves the values, so that every generation fills
+				if n%(c.objects/20+1) == 0 {
+					most = max(most, liveHeap()-before)
+				}
+			}
+			assert.Less(t, most, int64(share.Budget))
+			assert.Greater(t, most, int64(share.Budget/4), "the table was in use")
+			runtime.KeepAlive(s)
+		})
+	}
+}
+
+func TestTheTableGrowsOnDemand(t *testing.T) {
+	before, s := liveHeap(), &share.Sharer{}
+	s.Struct(podWith(0, 10, 10))
+	assert.Less(t, liveHeap()-before, int64(200<<10))
+	runtime.KeepAlive(s)
+}
+
+func TestAProvenValueOutlastsAFloodOfUniqueOnes(t *testing.T) {
+	var s share.Sharer
+	first, second, last := podWith(-1, 1, 1), podWith(-1, 1, 1), podWith(-1, 1, 1)
+	s.Struct(first)
+	s.Struct(second)
+	for n := range 1000 {
+		s.Struct(podWith(n, 10, 1000))
+	}
+	s.Struct(last)
+	assert.Same(t, &first.Spec.Containers[0], &last.Spec.Containers[0])
+}
