@@ -1,0 +1,145 @@
+package rollout_test
+
+import (
+	"net/http"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/oarlock-go/oarlock/rollout"
+	"github.com/oarlock-go/oarlock/test/controlplane"
+)
+
+func TestRestartReplacesPodsAndOutlastsAnApply(t *testing.T) {
+	for kind, build := range workloads() {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			ctx, ns := testContext(t), cluster.Namespace(t)
+			settled := rollout.WaitOptions{OldPodsGone: true, Client: cluster.Client}
+			web := write(t, build(ns, "app", 1))
+			mustWait(t, web, settled)
+			before := podsIn(t, ns)[0].UID
+
+			kubectl(t, "rollout", "restart", "-n", ns, kind+"/web")
+			mustWait(t, reread(t, web), settled)
+			between := podsIn(t, ns)[0].UID
+			restarted, err := rollout.Restart(ctx, cluster.Client, web, rollout.ChangeOptions{})
+			require.NoError(t, err)
+			mustWait(t, restarted.Object, settled)
+			after := podsIn(t, ns)[0]
+			assert.NotContains(t, []any{before, between}, after.UID)
+			assert.Len(t, after.Annotations, 1, "kubectl's stamp is overwritten")
+
+			generation := reread(t, web).GetGeneration()
+			assert.Equal(t, generation, write(t, build(ns, "app", 1), "oarlock-undo").GetGeneration())
+		})
+	}
+}
+
+func TestPauseAndResumeInteroperateWithKubectlAndApply(t *testing.T) {
+	t.Parallel()
+	ctx, ns := testContext(t), cluster.Namespace(t)
+	web := write(t, deployment(ns, "web", "app:1", 1))
+	mustWait(t, web, rollout.WaitOptions{})
+
+	_, err := rollout.Pause(ctx, cluster.Client, web, rollout.ChangeOptions{DryRun: true})
+	require.NoError(t, err)
+	assert.False(t, reread(t, web).(*appsv1.Deployment).Spec.Paused)
+
+	paused, err := rollout.Pause(ctx, cluster.Client, web, rollout.ChangeOptions{})
+	require.NoError(t, err)
+	mustWait(t, paused.Object, rollout.WaitOptions{})
+	waitUntil(t, write(t, deployment(ns, "web", "app:2", 1)), func(s rollout.Status) bool { return s.Phase == rollout.Paused })
+	kubectl(t, "rollout", "resume", "-n", ns, "deployment/web")
+	mustWait(t, reread(t, web), rollout.WaitOptions{Revision: 2})
+
+	kubectl(t, "rollout", "pause", "-n", ns, "deployment/web")
+	write(t, deployment(ns, "web", "app:3", 1))
+	resumed, err := rollout.Resume(ctx, cluster.Client, web, rollout.ChangeOptions{})
+	require.NoError(t, err)
+	mustWait(t, resumed.Object, rollout.WaitOptions{Revision: 3})
+
+	held := deployment(ns, "web", "app:3", 1)
+	held.Spec.Paused = true
+	write(t, held)
+	_, err = rollout.Resume(ctx, cluster.Client, web, rollout.ChangeOptions{})
+	require.NoError(t, err)
+	assert.True(t, write(t, held).(*appsv1.Deployment).Spec.Paused, "an apply that states it pauses again")
+}
+
+func TestAnApplyAfterUndoNeedsAdoptToRemoveWhatCameBack(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	first, second := deployment(ns, "web", "app:1", 1), deployment(ns, "web", "app:2", 1)
+	first.Spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "LEGACY", Value: "1"}}
+	mustWait(t, write(t, first), rollout.WaitOptions{})
+	mustWait(t, write(t, second), rollout.WaitOptions{})
+	undone, err := rollout.Undo(testContext(t), cluster.Client, second, rollout.UndoOptions{})
+	require.NoError(t, err)
+	mustWait(t, undone.Object, rollout.WaitOptions{})
+
+	forward := write(t, second)
+	container := forward.(*appsv1.Deployment).Spec.Template.Spec.Containers[0]
+	assert.Equal(t, "app:2", container.Image)
+	assert.Len(t, container.Env, 1)
+	mustWait(t, forward, rollout.WaitOptions{})
+	assert.Empty(t, write(t, second, "oarlock-undo").(*appsv1.Deployment).Spec.Template.Spec.Containers[0].Env)
+}
+
+// overtaken returns a client whose first patch is preceded by interfere.
+func overtaken(interfere func()) kubernetes.Interface {
+	var once sync.Once
+	return kubernetes.NewForConfigOrDie(controlplane.Intercepted(cluster.Config, func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if req.Method == http.MethodPatch {
+			once.Do(interfere)
+		}
+		return next.RoundTrip(req)
+	}))
+}
+
+func TestAChangeDoesNotOverwriteAnotherWriter(t *testing.T) {
+	t.Parallel()
+	ctx, ns := testContext(t), cluster.Namespace(t)
+	web := write(t, deployment(ns, "web", "app", 1))
+	mustWait(t, web, rollout.WaitOptions{})
+
+	restarted, err := rollout.Restart(ctx, overtaken(func() {
+		patch(t, web, `{"spec":{"template":{"metadata":{"annotations":{"theirs":"kept"}}}}}`)
+	}), web, rollout.ChangeOptions{})
+	require.NoError(t, err)
+	assert.Len(t, restarted.Object.(*appsv1.Deployment).Spec.Template.Annotations, 2)
+
+	db := write(t, statefulSet(ns, "db", "app", 0))
+	_, err = rollout.Restart(ctx, overtaken(func() {
+		require.NoError(t, resourceOf(t, db).Delete(ctx, "db", metav1.DeleteOptions{}))
+		write(t, statefulSet(ns, "db", "app", 0))
+	}), db, rollout.ChangeOptions{})
+	assert.ErrorIs(t, err, rollout.ErrDeleted)
+	assert.Empty(t, reread(t, db).(*appsv1.StatefulSet).Spec.Template.Annotations)
+}
+
+func TestTheDocumentedVerbsSuffice(t *testing.T) {
+	t.Parallel()
+	ctx, ns := testContext(t), cluster.Namespace(t)
+	client := kubernetes.NewForConfigOrDie(cluster.NewUser(t,
+		rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, Verbs: []string{"get", "patch"}},
+		rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"replicasets"}, Verbs: []string{"list"}},
+		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list"}},
+	).Config)
+	mustWait(t, write(t, deployment(ns, "web", "app", 1)), rollout.WaitOptions{})
+	web := write(t, deployment(ns, "web", "missing", 1))
+	waitUntil(t, web, saying("cannot pull"))
+
+	explanation, err := rollout.Explain(ctx, client, web)
+	require.NoError(t, err)
+	assert.Contains(t, explanation.String(), "cannot pull")
+	_, err = rollout.Undo(ctx, client, web, rollout.UndoOptions{})
+	assert.NoError(t, err)
+}
