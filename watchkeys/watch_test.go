@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -97,13 +98,13 @@ func TestWatchEvents(t *testing.T) {
 			tc.opts.FieldSelector = "spec.nodeName=here"
 			w, err := open(t.Context(), streamingPods(), storage, tc.opts)
 			require.NoError(t, err)
-			var got string
+			var got strings.Builder
 			for e := range w.ResultChan() {
 				p := e.Object.(*corev1.Pod)
-				got += fmt.Sprintf("%s %s %s %s%s; ", e.Type, p.Name, p.Spec.NodeName, p.ResourceVersion, p.Annotations[metav1.InitialEventsAnnotationKey])
+				fmt.Fprintf(&got, "%s %s %s %s%s; ", e.Type, p.Name, p.Spec.NodeName, p.ResourceVersion, p.Annotations[metav1.InitialEventsAnnotationKey])
 				p.Name = "scribbled"
 			}
-			assert.Equal(t, tc.want, got)
+			assert.Equal(t, tc.want, got.String())
 			assert.Equal(t, history(), storage, "the store's objects were changed")
 		})
 	}

@@ -28,6 +28,13 @@ import (
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 
+func serverAtLeast(t *testing.T, c *controlplane.Cluster, minor uint) bool {
+	t.Helper()
+	server, err := c.Client.Discovery().ServerVersion()
+	require.NoError(t, err)
+	return version.MustParseGeneric(server.GitVersion).AtLeast(version.MajorMinor(1, minor))
+}
+
 // candidateFields are the fields of every kind, and some that look as if they might work.
 func candidateFields(t *testing.T, c *controlplane.Cluster) []string {
 	t.Helper()
@@ -39,9 +46,7 @@ func candidateFields(t *testing.T, c *controlplane.Cluster) []string {
 	for _, kind := range kinds {
 		names.Insert(kind.Fields...)
 	}
-	server, err := c.Client.Discovery().ServerVersion()
-	require.NoError(t, err)
-	if !version.MustParseGeneric(server.GitVersion).AtLeast(version.MajorMinor(1, 37)) {
+	if !serverAtLeast(t, c, 37) {
 		names.Delete("spec.pool.name")
 	}
 	return sets.List(names)

@@ -134,10 +134,13 @@ func TestWatchAndFilterYieldTheServersEvents(t *testing.T) {
 			"resume":    {ResourceVersion: list.ResourceVersion},
 			"streaming": {SendInitialEvents: new(true), ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan, AllowWatchBookmarks: true},
 		} {
+			if start == "replay" && request.namespace == "" && request.field == "metadata.name=a" && !serverAtLeast(t, cluster, 34) {
+				continue // Kubernetes 1.31 wrongly replays nothing for a name across namespaces
+			}
 			opts.LabelSelector, opts.FieldSelector = request.label, request.field
 			server, err := cluster.Client.CoreV1().Pods(request.namespace).Watch(ctx, opts)
 			if start == "streaming" && apierrors.IsInvalid(err) {
-				continue // before Kubernetes 1.32
+				continue // Kubernetes 1.31 has no streaming lists
 			}
 			require.NoError(t, err)
 			plan, err := resource.Resolve(request.namespace, opts)
