@@ -82,8 +82,8 @@ func randomize(v reflect.Value, random *rand.Rand) {
 			randomize(v.Elem(), random)
 		}
 	case reflect.Struct:
-		for i := range v.NumField() {
-			randomize(v.Field(i), random)
+		for _, field := range v.Fields() {
+			randomize(field, random)
 		}
 	case reflect.Slice:
 		for i := range v.Len() {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-func hexOf(a ...any) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(fmt.Sprintln(a...)))) }
+func hexOf(a ...any) string { return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln(nil, a...))) }
 
 func uidOf(a ...any) types.UID {
 	h := hexOf(a...)
