@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -60,40 +59,20 @@ func holdsData(kind schema.GroupKind) bool {
 	return false
 }
 
-// validateReplacement sends a dry-run create. The server finds the name taken
-// only after validation and admission, so AlreadyExists means valid.
 func (r *request[T]) validateReplacement(ctx context.Context, body map[string]any, old *snapshot[T]) error {
 	if r.gvk.GroupKind() == (schema.GroupKind{Kind: "Service"}) {
-		body = withoutHeldPorts(body, old.content)
+		return r.validateService(ctx, body, old.content)
 	}
+	return r.validateCreate(ctx, body)
+}
+
+// validateCreate sends a dry-run create. The server finds the name taken only
+// after validation and admission, so AlreadyExists means valid.
+func (r *request[T]) validateCreate(ctx context.Context, body map[string]any) error {
 	if _, err := r.post(ctx, body, true); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	return nil
-}
-
-// withoutHeldPorts drops the node ports that deleting the old Service will free,
-// since the dry run would find them taken.
-func withoutHeldPorts(service, old map[string]any) map[string]any {
-	service = runtime.DeepCopyJSON(service)
-	var held []any
-	eachNodePort(old, func(holder map[string]any, field string) { held = append(held, holder[field]) })
-	eachNodePort(service, func(holder map[string]any, field string) {
-		if slices.Contains(held, holder[field]) {
-			delete(holder, field)
-		}
-	})
-	return service
-}
-
-func eachNodePort(service map[string]any, visit func(holder map[string]any, field string)) {
-	spec, _ := service["spec"].(map[string]any)
-	visit(spec, "healthCheckNodePort")
-	ports, _ := spec["ports"].([]any)
-	for _, port := range ports {
-		fields, _ := port.(map[string]any)
-		visit(fields, "nodePort")
-	}
 }
 
 func (r *request[T]) awaitDeletion(ctx context.Context, old T) error {
@@ -115,7 +94,7 @@ func isRefusal(err error) bool {
 }
 
 // restore puts the old content back after a refusal that the dry run did not
-// foresee, such as a cluster IP that another Service holds.
+// foresee, such as from a quota that filled up meanwhile.
 func (r *request[T]) restore(ctx context.Context, old *snapshot[T], refusal error) error {
 	previous := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(old.content)}
 	previous.SetGroupVersionKind(r.gvk)

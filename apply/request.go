@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -85,7 +86,7 @@ func (r *request[T]) initialPath(text string) (fieldset.Path, error) {
 		text = "data" + rest
 	}
 	path, err := fieldset.ParsePath(text)
-	if err == nil && !path.Remove(runtime.DeepCopyJSON(r.body)) && !path.InType(r.desired) {
+	if err == nil && !path.Remove(runtime.DeepCopyJSON(r.body)) && !path.InType(reflect.TypeOf(r.desired)) {
 		err = errors.New(`the object has no such field (a key with dots is written like data["a.yaml"])`)
 	}
 	return path, err

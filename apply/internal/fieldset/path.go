@@ -4,12 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
 )
 
 // Path names a field in the notation of Diff:
@@ -111,18 +110,38 @@ func (p Path) Remove(content map[string]any) bool {
 	return i >= 0 && p[1:].Remove(asMap(asList(value)[i]))
 }
 
-// InType reports whether the Go type of obj declares the field.
-func (p Path) InType(obj any) bool {
-	root, err := strategicpatch.NewPatchMetaFromStruct(obj)
-	var schema strategicpatch.LookupPatchMeta = root
+// InType reports whether the Go type t declares the field.
+func (p Path) InType(t reflect.Type) bool {
 	for _, s := range p {
-		switch {
-		case err != nil:
-		case s.item == nil:
-			schema, _, err = schema.LookupPatchMetadataForStruct(s.field)
-		default:
-			schema, _, err = schema.LookupPatchMetadataForSlice(s.field)
+		if t = fieldType(t, s.field); t == nil || s.item != nil && t.Kind() != reflect.Slice {
+			return false
+		}
+		if s.item != nil {
+			t = t.Elem()
 		}
 	}
-	return err == nil
+	return true
+}
+
+// fieldType returns the type of the field with that JSON name, or nil.
+func fieldType(t reflect.Type, name string) reflect.Type {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return fieldType(t.Elem(), name)
+	case reflect.Map:
+		return t.Elem()
+	case reflect.Struct:
+		for field := range t.Fields() {
+			tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if tag == name {
+				return field.Type
+			}
+			if tag == "" && field.Anonymous {
+				if inlined := fieldType(field.Type, name); inlined != nil {
+					return inlined
+				}
+			}
+		}
+	}
+	return nil
 }

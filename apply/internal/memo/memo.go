@@ -75,13 +75,6 @@ func (t *Table) Lookup(key Key, manager string) (Entry, State) {
 	return Entry{}, Unseen
 }
 
-// Len returns the number of objects with an entry.
-func (t *Table) Len() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return len(t.entries)
-}
-
 // Forget makes the object Lost for every manager.
 func (t *Table) Forget(key Key) {
 	t.mu.Lock()

@@ -1,0 +1,67 @@
+package apply_test
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/ktesting"
+
+	"github.com/oarlock-go/oarlock/apply"
+)
+
+func secret(password string) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: meta(), StringData: map[string]string{"password": password}}
+}
+
+func TestSecretValuesStayOutOfErrors(t *testing.T) {
+	const password = "correct\n\"horse\" <battery>"
+	for _, echo := range []string{
+		password, password[9:20], base64.StdEncoding.EncodeToString([]byte(password)), "the old password",
+		fmt.Sprintf("%q", password), fmt.Sprint([]byte(password)), fmt.Sprintf("%#v", []byte(password)),
+	} {
+		client := fake.NewClientset()
+		mustApply(t, client.CoreV1().Secrets("ns"), secret("the old password"), ours, apply.Created)
+		failing(client, "patch", invalid("data", "", "too weak: "+echo), fmt.Errorf("too weak: %s: %w", echo, context.Canceled))
+
+		_, err := apply.CreateOrUpdateSecret(t.Context(), client, secret(password), ours)
+		assert.Regexp(t, `too weak: \W*(byte)?\[redacted\]\W*$`, err.Error())
+		var status *apierrors.StatusError
+		require.ErrorAs(t, err, &status)
+		assert.True(t, apierrors.IsInvalid(err))
+		assert.NotContains(t, status.ErrStatus.Message+status.ErrStatus.Details.Causes[0].Message, echo)
+
+		_, err = apply.CreateOrUpdateSecret(t.Context(), client, secret(password), ours)
+		assert.NotContains(t, err.Error(), echo)
+		assert.ErrorIs(t, err, context.Canceled)
+	}
+}
+
+func TestShortSecretValuesAreRedactedAsWords(t *testing.T) {
+	client := fake.NewClientset()
+	failing(client, "patch", apierrors.NewBadRequest(`a bad value: "a"`))
+	_, err := apply.CreateOrUpdateSecret(t.Context(), client, secret("a"), ours)
+	assert.EqualError(t, err, `apply Secret ns/app: [redacted] bad value: "[redacted]"`)
+}
+
+func TestSecretValuesStayOutOfLogsAndPaths(t *testing.T) {
+	logger := ktesting.NewLogger(t, ktesting.NewConfig(ktesting.BufferLogs(true), ktesting.Verbosity(10)))
+	ctx, client := klog.NewContext(t.Context(), logger), fake.NewClientset()
+	var result apply.Result[*corev1.Secret]
+	for _, password := range []string{"hunter1", "hunter2"} {
+		var err error
+		result, err = apply.CreateOrUpdateSecret(ctx, client, secret(password), ours)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, []string{"data.password"}, result.Changed)
+	logged := logger.GetSink().(ktesting.Underlier).GetBuffer().String()
+	assert.Contains(t, logged, "data.password")
+	assert.NotRegexp(t, "hunter|aHVudGVy", logged)
+}
