@@ -1,0 +1,87 @@
+package bundle
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
+	"github.com/oarlock-go/oarlock/apply/internal/encode"
+)
+
+// Options name a set and say how to reach its objects.
+type Options struct {
+	// Name is required, and is a DNS subdomain. With Namespace it identifies
+	// the set: change either, and you have another set.
+	Name string
+	// Namespace holds the inventory and the objects that name no namespace. It
+	// must exist, or be one of the set's objects. Empty means "default".
+	Namespace string
+	// Scheme finds the kind of a custom Go type whose TypeMeta is empty.
+	Scheme runtime.ObjectTyper
+	// Concurrency bounds the requests in flight. Zero means 32. The client's own
+	// rate limit still holds, and client-go's default is 5 requests a second.
+	Concurrency int
+	// RetryFor is how long a call bears an error that may pass, such as a
+	// restarting server, and waits for a CRD or a finalizer. Zero means a minute.
+	RetryFor time.Duration
+}
+
+// Bundle is a named set of objects in a cluster. It is safe for concurrent use,
+// but runs on one set must not overlap, in this process or any other: each would
+// prune what only the other applied.
+type Bundle struct {
+	client        dynamic.Interface
+	mapper        meta.RESTMapper
+	opts          Options
+	inventoryName types.NamespacedName
+	id            string
+	memo          apply.Memo
+}
+
+// New checks its arguments and sends no request.
+//
+// A mapper that caches should be a [meta.ResettableRESTMapper], as client-go's
+// deferred discovery mapper is, or reload itself, as controller-runtime's does.
+func New(client dynamic.Interface, mapper meta.RESTMapper, opts Options) (*Bundle, error) {
+	opts.Namespace = cmp.Or(opts.Namespace, metav1.NamespaceDefault)
+	opts.Concurrency = cmp.Or(opts.Concurrency, 32)
+	opts.RetryFor = cmp.Or(opts.RetryFor, time.Minute)
+	if err := check(client, mapper, opts); err != nil {
+		return nil, fmt.Errorf("make bundle %q: %w", opts.Name, err)
+	}
+	name := types.NamespacedName{Namespace: opts.Namespace, Name: inventory.NamePrefix + opts.Name}
+	return &Bundle{client: client, mapper: mapper, opts: opts, inventoryName: name, id: inventory.ID(name.Namespace, name.Name)}, nil
+}
+
+func check(client dynamic.Interface, mapper meta.RESTMapper, opts Options) error {
+	const maxName = validation.DNS1123SubdomainMaxLength - len(inventory.NamePrefix)
+	switch {
+	case encode.IsNil(client), encode.IsNil(mapper):
+		return errors.New("a client and a mapper are required")
+	case opts.Name == "":
+		return errors.New("a name is required")
+	case len(opts.Name) > maxName, len(validation.IsDNS1123Subdomain(opts.Name)) > 0:
+		return fmt.Errorf("the name must be at most %d lower-case letters, digits, dashes and dots, and start and end with a letter or digit", maxName)
+	case opts.Concurrency < 0, opts.RetryFor < 0:
+		return errors.New("the options Concurrency and RetryFor must not be negative")
+	}
+	return checkNamespace(opts.Namespace)
+}
+
+func checkNamespace(name string) error {
+	if problems := validation.IsDNS1123Label(name); len(problems) > 0 {
+		return fmt.Errorf("invalid namespace %q: %s", name, strings.Join(problems, "; "))
+	}
+	return nil
+}

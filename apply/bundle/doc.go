@@ -1,0 +1,43 @@
+// Package bundle installs, upgrades and removes a set of Kubernetes objects.
+//
+// [Read] and [ReadFS] turn manifests into objects. [New] names a set.
+// [Bundle.Apply] makes the cluster hold exactly the objects that you give, typed
+// or unstructured, and [Bundle.Delete] removes them. Both report on each object.
+//
+//	objects, err := bundle.ReadFS(manifests) // an embed.FS
+//	...
+//	b, err := bundle.New(dynamicClient, mapper, bundle.Options{Name: "shop", Namespace: "shop"})
+//	...
+//	report, err := b.Apply(ctx, objects, bundle.ApplyOptions{})
+//
+// # Order
+//
+// Objects are applied in stages, and within a stage concurrently: namespaces and
+// CRDs; accounts, roles and policies; bindings, configuration and Services;
+// workloads; custom resources; APIServices and admission configuration. They are
+// removed in reverse. Apply waits for CRDs, so that the first pass works, but not
+// for workloads: give the report's objects to rollout.WaitAll for that.
+//
+// # Ownership
+//
+// A set is an ApplySet (KEP-3659). Its members carry the label
+// applyset.kubernetes.io/part-of, and its inventory, the ConfigMap
+// oarlock-bundle-NAME, records their kinds and namespaces before they are
+// written. So nothing is lost track of, wherever a run is cut short.
+//
+// An existing object outside the set is an [apply.ErrNotOwned], unless
+// [ApplyOptions].Adopt is set; another set's object always is. An existing
+// Namespace is used as it is, and never joins the set.
+//
+// # What is never removed
+//
+// Nothing is pruned after a failed apply. An object with [KeepAnnotation] stays,
+// and so does a child that only inherited the label. A Namespace, CRD,
+// PersistentVolume or claim goes only with AllowDataLoss, and not while
+// something that stays needs it.
+//
+// # Testing
+//
+// A Bundle works on client-go's dynamic fake once applytest.Enable has been
+// called on it, as the examples show.
+package bundle

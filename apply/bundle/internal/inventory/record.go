@@ -1,0 +1,151 @@
+// Package inventory reads and writes the parent of an ApplySet (KEP-3659).
+// Clusters hold its format for ever: docs/bundle.md states it, and
+// testdata/v1.yaml pins it.
+package inventory
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/oarlock-go/oarlock/apply"
+)
+
+const (
+	// IDLabel marks an inventory, and PartOfLabel its members.
+	IDLabel     = "applyset.kubernetes.io/id"
+	PartOfLabel = "applyset.kubernetes.io/part-of"
+	// FieldManager writes inventories and members.
+	FieldManager = "oarlock-bundle"
+	// NamePrefix keeps an inventory from clashing with a ConfigMap of its own set.
+	NamePrefix = "oarlock-bundle-"
+
+	toolingAnnotation    = "applyset.kubernetes.io/tooling"
+	kindsAnnotation      = "applyset.kubernetes.io/contains-group-kinds"
+	namespacesAnnotation = "applyset.kubernetes.io/additional-namespaces"
+	jobsAnnotation       = "oarlock-go.github.io/jobs"
+
+	tooling     = "oarlock/v1"
+	jobsVersion = 1
+)
+
+// ID is the ApplySet ID of the ConfigMap with this namespace and name.
+func ID(namespace, name string) string {
+	sum := sha256.Sum256([]byte(name + "." + namespace + ".ConfigMap."))
+	return "applyset-" + base64.RawURLEncoding.EncodeToString(sum[:]) + "-v1"
+}
+
+// Record says where the members of a set can be.
+type Record struct {
+	Kinds      sets.Set[schema.GroupKind]
+	Namespaces sets.Set[string]
+	Jobs       map[string]string // "namespace/name" to JobHash
+}
+
+// NewRecord returns a record of nothing.
+func NewRecord() Record {
+	return Record{Kinds: sets.New[schema.GroupKind](), Namespaces: sets.New[string](), Jobs: map[string]string{}}
+}
+
+// Add records the place of a member. The namespace of a cluster-scoped one is empty.
+func (r Record) Add(kind schema.GroupKind, namespace string) {
+	r.Kinds.Insert(kind)
+	if namespace != "" {
+		r.Namespaces.Insert(namespace)
+	}
+}
+
+// Clone returns a copy that shares nothing.
+func (r Record) Clone() Record {
+	return Record{r.Kinds.Clone(), r.Namespaces.Clone(), maps.Clone(r.Jobs)}
+}
+
+// JobHash identifies what a Job was asked to do.
+func JobHash(job *unstructured.Unstructured) (string, error) {
+	data, err := json.Marshal(job.Object)
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:]), err
+}
+
+type jobList struct {
+	Version int               `json:"version"`
+	Jobs    map[string]string `json:"jobs"`
+}
+
+// annotations gives a nil value for an annotation that must be absent.
+func (r Record) annotations(home string) (map[string]any, error) {
+	kinds := make([]string, 0, len(r.Kinds))
+	for kind := range r.Kinds {
+		kinds = append(kinds, kind.String())
+	}
+	slices.Sort(kinds)
+	annotations := map[string]any{
+		toolingAnnotation:    tooling,
+		kindsAnnotation:      strings.Join(kinds, ","),
+		namespacesAnnotation: strings.Join(sets.List(r.Namespaces.Clone().Delete(home)), ","),
+		jobsAnnotation:       nil,
+	}
+	if len(r.Jobs) > 0 {
+		data, err := json.Marshal(jobList{jobsVersion, r.Jobs})
+		if err != nil {
+			return nil, err
+		}
+		annotations[jobsAnnotation] = string(data)
+	}
+	return annotations, nil
+}
+
+// Namespaces gives the namespaces that the parent of any tool's ApplySet spans.
+func Namespaces(parent *unstructured.Unstructured) sets.Set[string] {
+	return sets.New(split(parent.GetAnnotations()[namespacesAnnotation])...).Insert(parent.GetNamespace())
+}
+
+func split(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+var errLater = errors.New("a later release of oarlock wrote it: upgrade this program")
+
+func decode(parent *unstructured.Unstructured) (Record, error) {
+	annotations := parent.GetAnnotations()
+	switch tool := annotations[toolingAnnotation]; {
+	case parent.GetLabels()[IDLabel] != ID(parent.GetNamespace(), parent.GetName()):
+		return Record{}, fmt.Errorf("%w: its label %s is missing or wrong", apply.ErrNotOwned, IDLabel)
+	case !strings.HasPrefix(tool, "oarlock/"):
+		return Record{}, fmt.Errorf("%w: it is managed by %q", apply.ErrNotOwned, tool)
+	case tool != tooling:
+		return Record{}, fmt.Errorf("unknown format %q: %w", tool, errLater)
+	}
+	kinds, ok := annotations[kindsAnnotation]
+	if !ok {
+		return Record{}, fmt.Errorf("the annotation %s is missing", kindsAnnotation)
+	}
+	record := NewRecord()
+	record.Namespaces = Namespaces(parent)
+	for _, kind := range split(kinds) {
+		record.Kinds.Insert(schema.ParseGroupKind(kind))
+	}
+	if text, ok := annotations[jobsAnnotation]; ok {
+		var list jobList
+		// A later version may have any shape, so its number comes before a type error.
+		err := json.Unmarshal([]byte(text), &list)
+		if list.Version > jobsVersion {
+			return Record{}, fmt.Errorf("unknown version %d of the annotation %s: %w", list.Version, jobsAnnotation, errLater)
+		}
+		if err != nil || list.Version != jobsVersion {
+			return Record{}, fmt.Errorf("the annotation %s is damaged: removing it makes finished Jobs run once more", jobsAnnotation)
+		}
+		maps.Copy(record.Jobs, list.Jobs)
+	}
+	return record, nil
+}

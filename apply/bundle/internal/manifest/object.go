@@ -1,0 +1,140 @@
+package manifest
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+type identity struct {
+	kind            schema.GroupKind
+	namespace, name string
+}
+
+func (r *Reader) addDocument(root *yaml.Node) error {
+	value, err := r.values.value(root, 0)
+	if err != nil || value == nil {
+		return err
+	}
+	return r.add(root, value)
+}
+
+// add takes an object or a list of them. The node only supplies line numbers.
+func (r *Reader) add(n *yaml.Node, value any) error {
+	fields, ok := value.(map[string]any)
+	if !ok {
+		if _, ok := value.([]any); ok {
+			return errorAt(n.Line, `found an array, not an object: separate objects with "---", or make them the items of a List`)
+		}
+		return errorAt(n.Line, "found a single value, not an object with apiVersion, kind and metadata")
+	}
+	obj := &unstructured.Unstructured{Object: fields}
+	if isList(obj) {
+		return r.addItems(n, obj)
+	}
+	if err := checkObject(n, obj); err != nil {
+		return err
+	}
+	id := identity{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}
+	if first, ok := r.seen[id]; ok {
+		return errorAt(n.Line, "%s %q is given twice, first at %s", id.kind.Kind, strings.TrimPrefix(id.namespace+"/"+id.name, "/"), first)
+	}
+	if r.seen == nil {
+		r.seen = map[identity]position{}
+	}
+	r.seen[id] = position{r.file, n.Line}
+	r.Objects = append(r.Objects, obj)
+	return nil
+}
+
+// isList tells a list from a custom resource, such as an AllowList, that has items of its own.
+func isList(obj *unstructured.Unstructured) bool {
+	value, ok := obj.Object["items"]
+	if !ok || !strings.HasSuffix(obj.GetKind(), "List") {
+		return false
+	}
+	if obj.GetKind() == "List" || obj.GetName() == "" {
+		return true
+	}
+	items, _ := value.([]any)
+	return slices.ContainsFunc(items, func(item any) bool {
+		fields, _ := item.(map[string]any)
+		return fields["metadata"] != nil
+	})
+}
+
+func (r *Reader) addItems(n *yaml.Node, list *unstructured.Unstructured) error {
+	n = find(n, "items")
+	items, ok := list.Object["items"].([]any)
+	if !ok && list.Object["items"] != nil {
+		return errorAt(n.Line, "items must be an array")
+	}
+	for i, item := range items {
+		// The server leaves the type out of the items of a typed list.
+		if fields, ok := item.(map[string]any); ok && fields["kind"] == nil && fields["apiVersion"] == nil {
+			fields["kind"], fields["apiVersion"] = strings.TrimSuffix(list.GetKind(), "List"), list.GetAPIVersion()
+		}
+		at := n
+		if n.Kind == yaml.SequenceNode && i < len(n.Content) {
+			at = n.Content[i]
+		}
+		if err := r.add(at, item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkObject(n *yaml.Node, obj *unstructured.Unstructured) error {
+	if obj.GetKind() == "Kustomization" && strings.HasPrefix(obj.GetAPIVersion(), "kustomize.config.k8s.io/") {
+		return errorAt(n.Line, "a kustomization is not an object: read the output of kustomize instead")
+	}
+	for _, path := range [][]string{{"kind"}, {"apiVersion"}, {"metadata", "name"}, {"metadata", "namespace"}} {
+		value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, path...)
+		text, isText := value.(string)
+		field, line := strings.Join(path, "."), find(n, path...).Line
+		switch {
+		case value != nil && !isText:
+			return errorAt(line, "%s must be a string: quote it", field)
+		case strings.Contains(text, "{{"), strings.Contains(text, "${"):
+			return errorAt(line, "%s holds an unrendered template: render it first", field)
+		case text == "" && field == "metadata.name" && obj.GetGenerateName() != "":
+			return errorAt(n.Line, "missing metadata.name: an object with only a generateName cannot be applied")
+		case text == "" && field != "metadata.namespace":
+			return errorAt(n.Line, "missing %s", field)
+		}
+	}
+	if gv, err := schema.ParseGroupVersion(obj.GetAPIVersion()); err != nil || gv.Version == "" {
+		return errorAt(find(n, "apiVersion").Line, "apiVersion %q is not a version or group/version", obj.GetAPIVersion())
+	}
+	for _, field := range []string{"labels", "annotations"} {
+		value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "metadata", field)
+		entries, ok := value.(map[string]any)
+		if !ok && value != nil {
+			return errorAt(find(n, "metadata", field).Line, "metadata.%s must be a map", field)
+		}
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			if _, ok := entries[key].(string); !ok && entries[key] != nil {
+				return errorAt(find(n, "metadata", field, key).Line, "the value of %q in metadata.%s must be a string: quote it", key, field)
+			}
+		}
+	}
+	return nil
+}
+
+// find follows path from n as far as it leads.
+func find(n *yaml.Node, path ...string) *yaml.Node {
+	if len(path) == 0 || n.Kind != yaml.MappingNode {
+		return n
+	}
+	for pair := range slices.Chunk(n.Content, 2) {
+		if pair[0].Value == path[0] {
+			return find(pair[1], path[1:]...)
+		}
+	}
+	return n
+}

@@ -1,0 +1,115 @@
+// Package manifest turns YAML and JSON text into Kubernetes objects, and says
+// on which line it cannot.
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// The limits hold for all that one Reader reads.
+const (
+	maxBytes       = 64 << 20
+	maxDepth       = 200
+	maxAliasValues = 1_000_000
+	maxAliasBytes  = 64 << 20
+)
+
+// Reader collects the objects of several inputs. The zero value is ready to use.
+type Reader struct {
+	Objects []*unstructured.Unstructured
+
+	size   int
+	values converter
+	file   string
+	seen   map[identity]position
+}
+
+// Read adds the objects of one input. The file name is for errors, and may be empty.
+func (r *Reader) Read(file string, in io.Reader) error {
+	r.file = file
+	err := r.read(in)
+	if err == nil {
+		return nil
+	}
+	if at, ok := errors.AsType[*lineError](err); ok {
+		return fmt.Errorf("read %s: %s", position{file, at.line}, at.cause)
+	}
+	if file == "" {
+		file = "manifests"
+	}
+	return fmt.Errorf("read %s: %w", file, err)
+}
+
+func (r *Reader) read(in io.Reader) error {
+	raw, err := io.ReadAll(io.LimitReader(in, int64(maxBytes-r.size)+1))
+	if err != nil {
+		return err
+	}
+	if r.size += len(raw); r.size > maxBytes {
+		return fmt.Errorf("the input is over the limit of %d MiB", maxBytes>>20)
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	if err != nil {
+		return err
+	}
+	text = normalizeLines(text)
+	if err := checkCharacters(text); err != nil {
+		return err
+	}
+	for doc := range documents(text) {
+		roots, err := doc.parse()
+		if err != nil {
+			return err
+		}
+		for _, root := range roots {
+			if err := r.addDocument(root); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// normalizeLines ends every line with LF. Like kubectl it ends the last one
+// too, which shows in a block scalar. It drops the byte order marks that
+// joining files leaves at the start of a line.
+func normalizeLines(text []byte) []byte {
+	for _, end := range []string{"\r\r\n", "\r\n", "\r", "\n\ufeff"} {
+		text = bytes.ReplaceAll(text, []byte(end), []byte("\n"))
+	}
+	if !bytes.HasSuffix(text, []byte("\n")) {
+		text = append(text, '\n')
+	}
+	return text
+}
+
+type position struct {
+	file string
+	line int
+}
+
+func (p position) String() string {
+	if p.file == "" {
+		return fmt.Sprintf("line %d", p.line)
+	}
+	return fmt.Sprintf("%s, line %d", p.file, p.line)
+}
+
+// lineError is a fault in the text. Its cause never quotes a value, which may be a Secret's.
+type lineError struct {
+	line  int
+	cause string
+}
+
+func (e *lineError) Error() string { return fmt.Sprintf("line %d: %s", e.line, e.cause) }
+
+func errorAt(line int, format string, args ...any) error {
+	return &lineError{line, fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,59 @@
+package bundle
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
+)
+
+// jobGrace is how long a run that was cancelled may take to record its Jobs.
+const jobGrace = 2 * time.Second
+
+func (m *member) jobKey() string { return m.Namespace + "/" + m.Name }
+
+func (r *run) hasRun(m *member) bool {
+	return m.jobHash != "" && r.inventory.Jobs[m.jobKey()] == m.jobHash
+}
+
+// recordJobs notes the Jobs that a TTL will remove. It comes after they are
+// created: a crash in between may run a Job twice, but never loses one.
+func (r *run) recordJobs(ctx context.Context, batch []*member) error {
+	started := map[string]string{}
+	for _, m := range batch {
+		if m.jobHash == "" || m.Object == nil || r.hasRun(m) {
+			continue
+		}
+		if ttl, _, _ := unstructured.NestedFieldNoCopy(m.Object.Object, "spec", "ttlSecondsAfterFinished"); ttl != nil {
+			started[m.jobKey()] = m.jobHash
+		}
+	}
+	if len(started) == 0 {
+		return nil
+	}
+	record := func(record inventory.Record) { maps.Copy(record.Jobs, started) }
+	err := r.inventory.Update(ctx, record)
+	if err != nil && ctx.Err() != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), jobGrace)
+		defer cancel()
+		return r.inventory.Update(ctx, record)
+	}
+	return err
+}
+
+// forgetJobs drops the records of the Jobs that are not among members. It comes
+// before they are pruned, so that one that was cut short runs if it returns.
+func (r *run) forgetJobs(ctx context.Context, members []*member) error {
+	wanted := map[string]bool{}
+	for _, m := range members {
+		if m.jobHash != "" {
+			wanted[m.jobKey()] = true
+		}
+	}
+	return r.inventory.Update(ctx, func(record inventory.Record) {
+		maps.DeleteFunc(record.Jobs, func(job, _ string) bool { return !wanted[job] })
+	})
+}

@@ -1,0 +1,72 @@
+package bundle
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
+)
+
+// KeepAnnotation, with any value but "false", marks an object that is never
+// pruned, deleted or recreated. It counts on the live object, so it can come
+// from the manifest or be added by hand. Helm's "helm.sh/resource-policy: keep"
+// does the same.
+const KeepAnnotation = "oarlock-go.github.io/keep"
+
+func isMarkedKeep(obj *unstructured.Unstructured) bool {
+	annotations := obj.GetAnnotations()
+	value, ok := annotations[KeepAnnotation]
+	return ok && value != "false" || annotations["helm.sh/resource-policy"] == "keep"
+}
+
+func setOf(obj *unstructured.Unstructured) string {
+	return text(obj.Object, "metadata", "labels", inventory.PartOfLabel)
+}
+
+// wroteLabel reports whether a bundle put the set's label on obj, as opposed to
+// a controller or a person who copied it from a member.
+func wroteLabel(obj *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(obj.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == inventory.FieldManager && entry.FieldsV1 != nil &&
+			bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+inventory.PartOfLabel+`"`))
+	})
+}
+
+// isChild knows that Endpoints get their Service's labels but no owner.
+func isChild(obj *unstructured.Unstructured) bool {
+	return (len(obj.GetOwnerReferences()) > 0 || obj.GetKind() == "Endpoints") && !wroteLabel(obj)
+}
+
+// mayRemove takes the label as proof only if a bundle wrote it, or the server does not say who did.
+func (b *Bundle) mayRemove(live *unstructured.Unstructured) bool {
+	return setOf(live) == b.id && (wroteLabel(live) || len(live.GetManagedFields()) == 0 && !isChild(live))
+}
+
+// mayWrite says why live cannot become m. It trusts the label more than
+// mayRemove does, since the caller has named the object: that is how a set
+// finds its members again after they were restored from a backup.
+func (b *Bundle) mayWrite(m *member, live *unstructured.Unstructured, adopt bool) error {
+	var why string
+	switch set := setOf(live); {
+	case set == b.id && !isChild(live):
+		return nil
+	case set == b.id:
+		why = "it only inherited the set's label from its parent"
+	case set != "":
+		why = "it belongs to another set, whose inventory has the label " + inventory.IDLabel + "=" + set
+	case live.GetLabels()[inventory.IDLabel] != "":
+		why = "it is the inventory of another set"
+	case !adopt:
+		why = "it exists outside this set, and adopting was not asked for"
+	case isMarkedKeep(live) && !isMarkedKeep(m.desired):
+		why = "it is marked to be kept, and adopting it needs the same mark in the manifest"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: %s", apply.ErrNotOwned, why)
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"time"
+)
+
+const usage = `Usage: install [-kubeconfig FILE] -name SET [-namespace NS] [-adopt] [-dry-run] [-wait DURATION] [-delete] PATH...
+
+Applies the YAML and JSON manifests in each PATH, a file or a folder with its
+subfolders, and removes the objects of the set that are no longer among them.
+A single PATH of - is standard input.
+
+`
+
+type options struct {
+	kubeconfig, name, namespace          string
+	adopt, dryRun, delete, allowDataLoss bool
+	wait                                 time.Duration
+	paths                                []string
+}
+
+// parseFlags prints its own errors.
+func parseFlags(args []string, stderr io.Writer) (options, error) {
+	var o options
+	flags := flag.NewFlagSet("install", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	flags.Usage = func() {
+		fmt.Fprint(stderr, usage)
+		flags.PrintDefaults()
+	}
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE`; without it $KUBECONFIG, else the in-cluster config (never ~/.kube/config)")
+	flags.StringVar(&o.name, "name", "", "the name of the `SET` (required)")
+	flags.StringVar(&o.namespace, "namespace", "default", "the `NS` of the set's inventory and of objects that name none; give the same on every run")
+	flags.BoolVar(&o.adopt, "adopt", false, "take over existing objects that are in no set")
+	flags.BoolVar(&o.dryRun, "dry-run", false, "change nothing, and print what would happen")
+	flags.DurationVar(&o.wait, "wait", 0, "wait up to `DURATION`, such as 5m, for the objects to roll out")
+	flags.BoolVar(&o.delete, "delete", false, "remove the whole set; it needs no PATH, and reads none")
+	flags.BoolVar(&o.allowDataLoss, "allow-data-loss", false, "also remove Namespaces, CRDs, PersistentVolumes and their claims")
+
+	// Flags may follow paths: a -dry-run at the end must not be taken for one.
+	for {
+		if err := flags.Parse(args); err != nil {
+			return o, err
+		}
+		if args = flags.Args(); len(args) == 0 {
+			break
+		}
+		o.paths, args = append(o.paths, args[0]), args[1:]
+	}
+	err := o.check()
+	if err != nil {
+		printLine(stderr, "install: %v (see -help)", err)
+	}
+	return o, err
+}
+
+func (o options) check() error {
+	switch {
+	case o.name == "":
+		return errors.New("-name is required")
+	case o.namespace == "":
+		return errors.New("-namespace is empty")
+	case len(o.paths) == 0 && !o.delete:
+		return errors.New("at least one PATH is required")
+	case o.wait < 0:
+		return errors.New("-wait is negative")
+	case o.wait > 0 && (o.dryRun || o.delete):
+		return errors.New("-wait does not go with -dry-run or -delete")
+	case o.adopt && o.delete:
+		return errors.New("-adopt does not go with -delete")
+	}
+	return nil
+}
