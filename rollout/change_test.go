@@ -98,12 +98,19 @@ func TestUndoGoesBackOneStepWhileTheControllerIsBehind(t *testing.T) {
 	assert.Equal(t, template("app:2"), templateOf(undone.Object))
 }
 
+func TestUndoAllowsForDefaultsThatARevisionLacks(t *testing.T) {
+	set := statefulSet(3, 3, 3, func(s *appsv1.StatefulSet) { s.Spec.Template.Spec.DNSPolicy = corev1.DNSClusterFirst })
+	undone, err := rollout.Undo(t.Context(), fake.NewClientset(set, controllerRevision(set, 1), controllerRevision(set, 2)), set, rollout.UndoOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, template("app:1"), templateOf(undone.Object))
+}
+
 func TestUndoNeverWritesAnEmptyTemplate(t *testing.T) {
 	set := daemonSet(1, 1, 1)
 	for _, data := range []string{"", "{}", `{"spec":{"template":{}}}`, `{"spec":{"template":7}}`} {
 		broken := controllerRevision(set, 1)
 		broken.Data.Raw = []byte(data)
-		c := fake.NewSimpleClientset(set, broken) //nolint:staticcheck // NewClientset would refuse the data
+		c := fake.NewSimpleClientset(set, broken) // NewClientset would refuse the data
 		_, err := rollout.Undo(t.Context(), c, set, rollout.UndoOptions{})
 		assert.Error(t, err, data)
 		assert.Empty(t, patches(c))

@@ -8,6 +8,8 @@ import (
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
 )
 
+const reasonReplicaSetRefused = "ReplicaSetCreateError"
+
 func deploymentStatus(d *appsv1.Deployment) Status {
 	r := replicas{
 		desired:   orOne(d.Spec.Replicas),
@@ -17,7 +19,9 @@ func deploymentStatus(d *appsv1.Deployment) Status {
 	}
 	s := r.status()
 	if d.Generation > d.Status.ObservedGeneration {
-		return s.asNotObserved()
+		s = s.asNotObserved()
+		s.Message = text.Detail(s.Message, replicaSetRefusal(d))
+		return s
 	}
 	if s.Done() {
 		return s
@@ -60,6 +64,17 @@ func replicaFailure(d *appsv1.Deployment) (message string, found bool) {
 	return "", false
 }
 
+// replicaSetRefusal says why d's ReplicaSet cannot be created, if that is so.
+// The controller leaves the generation unobserved for as long as that lasts.
+func replicaSetRefusal(d *appsv1.Deployment) string {
+	for i := range d.Status.Conditions {
+		if c := &d.Status.Conditions[i]; c.Type == appsv1.DeploymentProgressing && c.Reason == reasonReplicaSetRefused {
+			return c.Message
+		}
+	}
+	return ""
+}
+
 // awaitsReplicaSet reports whether d may have observed its spec without having
 // made a ReplicaSet for it, so that its revision is still the previous one.
 func awaitsReplicaSet(d *appsv1.Deployment) bool {
@@ -84,8 +99,7 @@ func readDeployment(r *field.Reader, content map[string]any, d *appsv1.Deploymen
 	for _, item := range r.List(status, "conditions") {
 		c, _ := item.(map[string]any)
 		kind := appsv1.DeploymentConditionType(r.String(c, "type"))
-		if kind == appsv1.DeploymentReplicaFailure ||
-			kind == appsv1.DeploymentProgressing && r.String(c, "reason") == reasonDeadlineExceeded {
+		if kind == appsv1.DeploymentReplicaFailure || kind == appsv1.DeploymentProgressing && !isProgress(r.String(c, "reason")) {
 			d.Status.Conditions = append(d.Status.Conditions, appsv1.DeploymentCondition{
 				Type:    kind,
 				Status:  corev1.ConditionStatus(r.String(c, "status")),
@@ -94,4 +108,8 @@ func readDeployment(r *field.Reader, content map[string]any, d *appsv1.Deploymen
 			})
 		}
 	}
+}
+
+func isProgress(reason string) bool {
+	return reason != reasonDeadlineExceeded && reason != reasonReplicaSetRefused
 }

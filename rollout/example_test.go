@@ -126,7 +126,7 @@ func stuckCluster() (*fake.Clientset, *appsv1.Deployment) {
 }
 
 func ExampleExplain() {
-	client, web := stuckCluster()
+	client, web := stuckCluster() // a fake in which revision 2 of web has a bad image
 
 	explanation, err := rollout.Explain(context.Background(), client, web)
 	if err != nil {
@@ -142,7 +142,7 @@ func ExampleExplain() {
 }
 
 func ExampleHistory() {
-	client, web := stuckCluster()
+	client, web := stuckCluster() // a fake in which revision 2 of web has a bad image
 
 	history, err := rollout.History(context.Background(), client, web)
 	if err != nil {
@@ -157,7 +157,7 @@ func ExampleHistory() {
 }
 
 func ExampleUndo() {
-	client, web := stuckCluster()
+	client, web := stuckCluster() // a fake in which revision 2 of web has a bad image
 
 	change, err := rollout.Undo(context.Background(), client, web, rollout.UndoOptions{})
 	if err != nil {
@@ -182,7 +182,7 @@ func ExampleRestart() {
 }
 
 func ExamplePause() {
-	client, web := stuckCluster()
+	client, web := stuckCluster() // a fake in which revision 2 of web has a bad image
 
 	change, err := rollout.Pause(context.Background(), client, web, rollout.ChangeOptions{})
 	if err != nil {

@@ -78,7 +78,7 @@ func (e Explanation) appendTo(message string) string {
 // pod that blocks the update and must be deleted by hand.
 //
 // The object may be typed or unstructured. Explain reads it afresh, and uses
-// only its kind, namespace, name and any UID. There are no causes until the
+// only its kind, namespace, name and any UID. No pod is blamed until the
 // controller has observed the spec.
 //
 // Explain needs get on the object and list on pods, and list on replicasets for
@@ -99,8 +99,14 @@ func Explain(ctx context.Context, c kubernetes.Interface, obj runtime.Object) (E
 
 func (w workload) explain(ctx context.Context) (Explanation, error) {
 	s, err := judge(w.Object)
-	if err != nil || s.Done() || s.Reason == reasonNotObserved {
+	if err != nil || s.Done() {
 		return Explanation{}, err
+	}
+	if s.Reason == reasonNotObserved {
+		if d, ok := w.Object.(*appsv1.Deployment); ok && replicaSetRefusal(d) != "" {
+			return Explanation{Causes: []Cause{refusalCause(replicaSetRefusal(d))}}, nil
+		}
+		return Explanation{}, nil
 	}
 	pods, err := w.census(ctx)
 	if err != nil {
@@ -111,7 +117,7 @@ func (w workload) explain(ctx context.Context) (Explanation, error) {
 	for _, pod := range pods.updated {
 		if cause, ok := podCause(pod); ok {
 			// A Job has its own limit on retries.
-			cause.Hopeless = cause.Hopeless && (w.kind != kindJob || cause.Reason == "ImagePull")
+			cause.Hopeless = cause.Hopeless && (w.kind != kindJob || cause.Reason == reasonImagePull)
 			e.add(cause, pod.Name)
 		} else if pod.Status.Phase == corev1.PodPending {
 			unstarted = append(unstarted, pod)
@@ -127,13 +133,17 @@ func (w workload) explain(ctx context.Context) (Explanation, error) {
 
 	message, refused, err := w.refusal(ctx, s, pods)
 	if refused {
-		reason := "CreateRefused"
-		if strings.Contains(message, "quota") {
-			reason = "QuotaExceeded"
-		}
-		e.Causes = append(e.Causes, Cause{Reason: reason, Message: text.Line(cmp.Or(message, "pods cannot be created"))})
+		e.Causes = append(e.Causes, refusalCause(message))
 	}
 	return e, err
+}
+
+func refusalCause(message string) Cause {
+	reason := "CreateRefused"
+	if strings.Contains(message, "quota") {
+		reason = "QuotaExceeded"
+	}
+	return newCause(reason, false, cmp.Or(message, "pods cannot be created"))
 }
 
 func podCause(pod *corev1.Pod) (Cause, bool) {
@@ -170,12 +180,25 @@ func (e *Explanation) addStuckPods(set *appsv1.StatefulSet, old []*corev1.Pod) {
 
 // add counts a pod under its cause, which is hopeless if it is so for any pod.
 func (e *Explanation) add(cause Cause, pod string) {
-	i := slices.IndexFunc(e.Causes, func(c Cause) bool { return c.Reason == cause.Reason && c.Message == cause.Message })
+	i := slices.IndexFunc(e.Causes, func(c Cause) bool { return gist(c) == gist(cause) })
 	if i < 0 {
 		i, e.Causes = len(e.Causes), append(e.Causes, cause)
 	}
+	if len(cause.Message) > len(e.Causes[i].Message) {
+		e.Causes[i].Message = cause.Message
+	}
 	e.Causes[i].Pods = append(e.Causes[i].Pods, pod)
 	e.Causes[i].Hopeless = e.Causes[i].Hopeless || cause.Hopeless
+}
+
+// gist is what pods with the same trouble have in common. A pull that fails
+// alternates between an error and a back-off, so only the image counts.
+func gist(c Cause) string {
+	if c.Reason == reasonImagePull {
+		statement, _, _ := strings.Cut(c.Message, `": `)
+		return statement
+	}
+	return c.Message
 }
 
 func (e *Explanation) sort() {

@@ -116,6 +116,9 @@ func TestExplainGroupsOnlyTheNewRevisionsPods(t *testing.T) {
 	assert.Equal(t, []string{"b", "c"}, got.Causes[0].Pods)
 	assert.True(t, got.Causes[0].Hopeless)
 
+	got = explain(t, web, latest, pod(latest, "a", "h2", badImage), pod(latest, "b", "h2", waiting("ErrImagePull", "manifest unknown")))
+	assert.Equal(t, `2 pods: container "app" cannot pull image "app:2": ErrImagePull: manifest unknown`, got.String())
+
 	daemons := daemonSet(2, 1, 0)
 	got = explain(t, daemons, controllerRevision(daemons, 1), controllerRevision(daemons, 2),
 		pod(daemons, "old", "h1", badImage), pod(daemons, "new", "h2", badImage))
@@ -145,6 +148,9 @@ func TestExplainFindsRefusals(t *testing.T) {
 	untroubled := replicaSet(web, 2)
 	untroubled.Status.ObservedGeneration = 1
 	assert.Empty(t, explain(t, web, untroubled).Causes, "the condition is an old ReplicaSet's")
+
+	web = deployment(3, 3, 3, unobserved, noReplicaSet)
+	assert.Equal(t, []rollout.Cause{{Reason: "CreateRefused", Message: "denied"}}, explain(t, web).Causes)
 
 	set := statefulSet(1, 1, 1)
 	first := pod(set, "web-0", "web-h2", ready, func(p *corev1.Pod) { p.CreationTimestamp = metav1.Unix(100, 0) })

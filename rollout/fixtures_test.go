@@ -71,6 +71,12 @@ func overQuota(d *appsv1.Deployment) {
 		appsv1.DeploymentCondition{Type: appsv1.DeploymentReplicaFailure, Status: corev1.ConditionTrue, Message: "exceeded quota: pods"})
 }
 
+func noReplicaSet(d *appsv1.Deployment) {
+	d.Status.Conditions = []appsv1.DeploymentCondition{
+		{Type: appsv1.DeploymentProgressing, Status: corev1.ConditionFalse, Reason: "ReplicaSetCreateError", Message: "denied"},
+	}
+}
+
 func paused(d *appsv1.Deployment)     { d.Spec.Paused = true }
 func unobserved(d *appsv1.Deployment) { d.Generation++ }
 func recreate(d *appsv1.Deployment)   { d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }

@@ -25,6 +25,7 @@ type follower struct {
 	expires bool      // it is a Job that the cluster deletes when it ends
 	judged  Status    // the verdict on live alone
 	since   time.Time // when judged was first seen
+	held    bool      // and whether it has lasted for the grace period
 	// onTime is set once this generation has been seen within its deadline, so
 	// that a deadline missed afterwards is its own.
 	onTime bool
@@ -127,7 +128,7 @@ func (f *follower) record(live Object, s Status) {
 		f.onTime, f.lookups = false, lookups{}
 	}
 	if fresh || s != f.judged {
-		f.since = time.Now()
+		f.since, f.held = time.Now(), f.opts.Grace < 0
 	}
 	if s.Phase != f.judged.Phase {
 		f.lookAgain()
@@ -151,15 +152,24 @@ func (f *follower) inDoubt() bool {
 	return false
 }
 
+// age notes that the object was still unchanged at asOf. The clock alone would
+// not do: the change that clears a doubt may be waiting to be read.
+func (f *follower) age(asOf time.Time) {
+	if f.inDoubt() && !f.held && asOf.Sub(f.since) >= f.opts.Grace {
+		f.held = true
+		f.decide()
+	}
+}
+
 // believed is the verdict on the object once doubt is allowed for.
 func (f *follower) believed() Status {
 	s := f.judged
-	switch held := time.Since(f.since) >= f.opts.Grace; {
+	switch {
 	case !f.inDoubt():
 		return s
-	case held && s.Reason == reasonDeadlineInDoubt:
+	case f.held && s.Reason == reasonDeadlineInDoubt:
 		return s.as(Failed, reasonDeadlineExceeded, "the progress deadline was exceeded: "+text.Of(s.Updated, s.Desired, "pods are updated"))
-	case held || s.Phase == Progressing:
+	case f.held || s.Phase == Progressing:
 		return s
 	case s.Done():
 		return s.as(Progressing, ReasonNoStatus, "it has no status yet")

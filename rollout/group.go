@@ -55,13 +55,10 @@ type group struct {
 
 func (g *group) Done() bool { return g.open == 0 || g.failed }
 
-func (g *group) Replace(all []runtime.Object) {
+func (g *group) Retain(all []runtime.Object) {
 	found := make(map[*follower]bool, g.open)
 	for _, obj := range all {
-		g.each(obj, func(f *follower, live Object) {
-			found[f] = true
-			f.observe(live, false)
-		})
+		g.each(obj, func(f *follower, _ Object) { found[f] = true })
 	}
 	for _, f := range g.all {
 		if !found[f] {
@@ -78,11 +75,9 @@ func (g *group) Delete(obj runtime.Object) {
 	g.each(obj, func(f *follower, live Object) { f.observe(live, true) })
 }
 
-func (g *group) Tick(ctx context.Context) {
+func (g *group) Tick(ctx context.Context, asOf time.Time) {
 	for _, f := range g.all {
-		if f.inDoubt() {
-			g.step(f, f.decide)
-		}
+		g.step(f, func() { f.age(asOf) })
 	}
 	start := time.Now()
 	for range g.all {

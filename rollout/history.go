@@ -25,8 +25,6 @@ const (
 	changeCauseAnnotation = "kubernetes.io/change-cause"
 )
 
-var errNegativeRevision = errors.New("a revision cannot be negative")
-
 // Revision is one pod template that a workload has had.
 type Revision struct {
 	// Number is what "kubectl rollout history" shows. A revision that is gone
@@ -94,17 +92,31 @@ func (w workload) revisions(ctx context.Context) ([]record, error) {
 		r := &records[i]
 		r.Name, r.Created = r.holder.GetName(), r.holder.GetCreationTimestamp().Time
 		r.ChangeCause = text.Line(r.holder.GetAnnotations()[changeCauseAnnotation])
-		r.Current = equality.Semantic.DeepEqual(r.Template, w.comparableTemplate())
 	}
 	slices.SortStableFunc(records, func(a, b record) int { return cmp.Compare(a.Number, b.Number) })
+	w.markCurrent(records)
 	return records, nil
 }
 
-func (w workload) comparableTemplate() corev1.PodTemplateSpec {
+// markCurrent marks the one record, if any, of w's present template.
+func (w workload) markCurrent(records []record) {
+	template := *w.template
 	if w.kind == kindDeployment {
-		return withoutHash(w.template)
+		template = withoutHash(w.template)
 	}
-	return *w.template
+	for i, r := range slices.Backward(records) {
+		if equality.Semantic.DeepEqual(r.Template, template) {
+			records[i].Current = true
+			return
+		}
+	}
+	// A ControllerRevision lacks the defaults of a server that is newer than it.
+	if s, err := judge(w.Object); err == nil && s.Reason != reasonNotObserved && w.kind != kindDeployment {
+		latest, _ := w.latest(records)
+		for i := range records {
+			records[i].Current = records[i].Name == latest.Name
+		}
+	}
 }
 
 // withoutHash removes the label that the Deployment controller adds.
@@ -192,25 +204,4 @@ func (w workload) latest(records []record) (record, bool) {
 		return r, true
 	}
 	return record{}, false
-}
-
-// checkDeploymentRevision reports that d, whose generation has been observed,
-// is not at the revision wanted and is not about to be.
-func checkDeploymentRevision(d *appsv1.Deployment, wanted int64) error {
-	running, err := strconv.ParseInt(cmp.Or(d.Annotations[revisionAnnotation], "0"), 10, 64)
-	if err != nil {
-		return fmt.Errorf("cannot get the revision of deployment %q: %w", d.Name, err)
-	}
-	if running+1 == wanted && awaitsReplicaSet(d) {
-		return nil
-	}
-	return compareRevisions(wanted, running)
-}
-
-// compareRevisions words a mismatch as kubectl does.
-func compareRevisions(wanted, running int64) error {
-	if wanted == running {
-		return nil
-	}
-	return worded(ErrFailed, "desired revision (%d) is different from the running revision (%d)", wanted, running)
 }

@@ -1,8 +1,6 @@
 package rollout
 
 import (
-	"errors"
-	"fmt"
 	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,15 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
-)
-
-var (
-	errNilObject    = errors.New("the object is nil")
-	errNilClient    = errors.New("the client is nil")
-	errNoName       = errors.New("the object has no name")
-	errNoNamespace  = errors.New("the object has no namespace")
-	errUnreadable   = errors.New("the object is unreadable")
-	errNotOneObject = fmt.Errorf("it is not a single object: %w", errors.ErrUnsupported)
 )
 
 // Object is one Kubernetes object, typed or unstructured.
@@ -62,11 +51,6 @@ func refOf(obj any) Ref {
 		r.Namespace, r.Name = m.GetNamespace(), m.GetName()
 	}
 	return r
-}
-
-// failure is the form of every error that the package returns.
-func failure(verb string, obj any, cause error) error {
-	return fmt.Errorf("%s %s: %w", verb, refOf(obj), cause)
 }
 
 // isNil also sees a nil pointer inside an interface.

@@ -42,7 +42,7 @@ func containerCause(c corev1.ContainerStatus) (Cause, bool) {
 	switch waiting.Reason {
 	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
 		hopeless := waiting.Reason != "ErrImagePull" && !isPassingPullError(waiting.Message)
-		return newCause("ImagePull", hopeless, fmt.Sprintf("%scannot pull image %q", who, c.Image), waiting.Reason, waiting.Message), true
+		return newCause(reasonImagePull, hopeless, fmt.Sprintf("%scannot pull image %q", who, c.Image), waiting.Reason, waiting.Message), true
 	case "CreateContainerConfigError":
 		return newCause(configReason(waiting.Message, "CannotStart"), false, who+"cannot be configured", waiting.Message), true
 	case "", "ContainerCreating", "PodInitializing", "CrashLoopBackOff":

@@ -29,6 +29,11 @@ func statefulSetReplicas(set *appsv1.StatefulSet) replicas {
 	// but they do mean that a current pod is an updated one.
 	if set.Status.UpdateRevision != "" && set.Status.UpdateRevision == set.Status.CurrentRevision {
 		r.updated = max(r.updated, set.Status.CurrentReplicas)
+		// The pods below a partition are then updated already, and must not
+		// stand in for those above it, as when a canary is undone.
+		if r.held < r.desired {
+			r.held = 0
+		}
 	}
 	return r
 }

@@ -48,6 +48,7 @@ const (
 	reasonSuspended        = "Suspended"
 	reasonReady            = "Ready"
 	reasonNotReady         = "NotReady"
+	reasonImagePull        = "ImagePull"
 	reasonPending          = "Pending"
 )
 

@@ -93,7 +93,7 @@ func judgeOtherType(obj runtime.Object) (Status, error) {
 	kind := kindOf(obj)
 	gk := kind.GroupKind()
 	if kind.Version == "" {
-		gk = schema.GroupKind{Group: "unknown"}
+		gk.Group = "custom" // every built-in type has a known version
 	}
 	if isBuiltIn(gk.Group) && workloadKind(gk) == "" && gk.Kind != kindCRD && gk.Kind != kindAPIService {
 		return existsStatus(), nil

@@ -129,7 +129,7 @@ func (StatefulSetStatusViewer) Status(obj runtime.Unstructured, revision int64) 
 		return fmt.Sprintf("Waiting for %d pods to be ready...\n", s.Desired-set.Status.ReadyReplicas), false, nil
 	case partitioned && s.Reason == reasonUpdating:
 		return fmt.Sprintf("Waiting for partitioned roll out to finish: %d out of %d new pods have been updated...\n",
-			s.Updated, s.Desired-partition(set)), false, nil
+			s.Updated, s.Desired-statefulSetReplicas(set).held), false, nil
 	case !partitioned && set.Status.UpdateRevision != set.Status.CurrentRevision:
 		return fmt.Sprintf("waiting for statefulset rolling update to complete %d pods at revision %s...\n", s.Updated, latest), false, nil
 	}
@@ -176,16 +176,3 @@ func readPinnedDeployment(r *field.Reader, content map[string]any) *appsv1.Deplo
 	}
 	return &d
 }
-
-// wordedError wraps a sentinel under a text that scripts already match.
-type wordedError struct {
-	text  string
-	cause error
-}
-
-func worded(cause error, format string, args ...any) error {
-	return wordedError{fmt.Sprintf(format, args...), cause}
-}
-
-func (e wordedError) Error() string { return e.text }
-func (e wordedError) Unwrap() error { return e.cause }

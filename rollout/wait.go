@@ -13,14 +13,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-var (
-	// ErrFailed means that a rollout has failed.
-	ErrFailed = errors.New("rollout failed")
-	// ErrDeleted means that an object is gone, is being deleted, or has been
-	// replaced by another of its name.
-	ErrDeleted = errors.New("object deleted")
-)
-
 const defaultGrace = 3 * time.Second
 
 // ListWatcher is the part of a per-resource client that [Wait] calls. Generated

@@ -3,6 +3,7 @@ package rollout_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -97,6 +98,24 @@ func TestWaitReportsProgressWithoutRepeats(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestWaitMissesNoEventOfAFake(t *testing.T) {
+	c := fake.NewClientset(expiring(job()))
+	c.PrependWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
+		w, err := c.Tracker().Watch(action.GetResource(), ns)
+		for _, condition := range []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete} {
+			require.NoError(t, c.Tracker().Update(action.GetResource(), expiring(job(condition)), ns))
+		}
+		remove(t, c, job())
+		return true, w, err
+	})
+	var reasons []string
+	_, err := rollout.Wait(t.Context(), c.BatchV1().Jobs(ns), job(), rollout.WaitOptions{
+		Progress: func(s rollout.Status) { reasons = append(reasons, s.Reason) },
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"Running", "Finishing", "Succeeded"}, reasons)
 }
 
 func TestWaitFollowsExactlyTheWrite(t *testing.T) {
@@ -241,6 +260,18 @@ func TestWaitDoubtsADeadlineThatMayBeLeftOver(t *testing.T) {
 		put(t, c, deployment(4, 1, 3, pastDeadline))
 		assert.ErrorIs(t, w.end().err, rollout.ErrFailed)
 		assert.Zero(t, w.took)
+	})
+	bubble(t, "not believed while events are unread", func(t *testing.T) {
+		c := fake.NewClientset(deployment(3, 0, 0, pastDeadline))
+		var once sync.Once
+		w := waitForWeb(t, c, rollout.WaitOptions{Progress: func(rollout.Status) { once.Do(func() { <-time.After(10 * time.Second) }) }})
+		put(t, c, deployment(3, 3, 3))
+		assert.NoError(t, w.end().err)
+	})
+	bubble(t, "believed although every watch closes", func(t *testing.T) {
+		c := fake.NewClientset(deployment(3, 0, 0, pastDeadline))
+		c.PrependWatchReactor("*", clienttesting.DefaultWatchReactor(watch.NewEmptyWatch(), nil))
+		assert.ErrorIs(t, waitForWeb(t, c, rollout.WaitOptions{}).end().err, rollout.ErrFailed)
 	})
 	bubble(t, "not believed during an outage", func(t *testing.T) {
 		c := fake.NewClientset(deployment(3, 0, 0, pastDeadline))

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,14 +34,14 @@ const (
 
 // A Consumer is called from one goroutine.
 type Consumer interface {
-	// Replace gives the whole collection. What it lacks does not exist.
-	Replace(all []runtime.Object)
 	Update(obj runtime.Object)
 	// Delete gives the last state of an object that is gone.
 	Delete(obj runtime.Object)
-	// Tick is called several times a second, but never during an outage, when
-	// what the consumer knows may be out of date.
-	Tick(ctx context.Context)
+	// Retain says that whatever is not among these does not exist.
+	Retain(all []runtime.Object)
+	// Tick is called several times a second, but not during an outage. The
+	// consumer has been told of the changes up to asOf.
+	Tick(ctx context.Context, asOf time.Time)
 	// Done ends the feed.
 	Done() bool
 }
@@ -102,26 +103,77 @@ func IsFinal(err error) bool {
 }
 
 func (f *Feed) listAndWatch(ctx context.Context, c Consumer) error {
-	version, versioned, err := f.list(ctx, c)
+	opts := f.Options
+	items, err := f.sync(ctx, c, &opts)
 	if err != nil || c.Done() {
 		return err
 	}
-	opts := f.Options
-	opts.ResourceVersion = version
 	w, err := f.Watch(ctx, opts)
 	if err != nil {
 		return err
 	}
 	defer w.Stop()
 	f.trouble = nil
-	if !versioned {
+
+	if !haveVersions(items) {
 		// Storage without versions, as in a fake, cannot replay a delete that
-		// came between the list and the watch.
-		if _, _, err := f.list(ctx, c); err != nil {
+		// came between the list and the watch. Later deletes are in the queue.
+		if items, _, err = f.list(ctx); err != nil {
 			return err
 		}
+		for range len(w.ResultChan()) {
+			if err := deliver(<-w.ResultChan(), c); err != nil {
+				return err
+			}
+		}
+		c.Retain(items)
 	}
+	return relay(ctx, w, c)
+}
 
+// sync gives c the whole collection, and sets opts to watch from there on.
+func (f *Feed) sync(ctx context.Context, c Consumer, opts *metav1.ListOptions) (items []runtime.Object, err error) {
+	if f.Tried != nil {
+		defer f.Tried()
+	}
+	asOf := time.Now()
+	if items, opts.ResourceVersion, err = f.list(ctx); err != nil {
+		return nil, err
+	}
+	f.listed = true
+	for _, item := range items {
+		c.Update(item)
+	}
+	c.Retain(items)
+	c.Tick(ctx, asOf)
+	return items, nil
+}
+
+func (f *Feed) list(ctx context.Context) (items []runtime.Object, version string, err error) {
+	list, err := f.List(ctx, f.Options)
+	if err != nil {
+		return nil, "", err
+	}
+	head, err := meta.ListAccessor(list)
+	if err == nil {
+		items, err = meta.ExtractList(list)
+	}
+	if err != nil {
+		return nil, "", apierrors.NewBadRequest(fmt.Sprintf("the client lists a %T: %v", list, err))
+	}
+	return items, head.GetResourceVersion(), nil
+}
+
+func haveVersions(items []runtime.Object) bool {
+	return slices.ContainsFunc(items, func(item runtime.Object) bool {
+		m, ok := item.(metav1.Object)
+		return ok && m.GetResourceVersion() != ""
+	})
+}
+
+// relay passes events on until the watch ends. Whenever c has been busy for
+// long, it gets time to catch up on events before the next tick.
+func relay(ctx context.Context, w watch.Interface, c Consumer) error {
 	timer := time.NewTimer(tick)
 	defer timer.Stop()
 	for !c.Done() {
@@ -129,47 +181,32 @@ func (f *Feed) listAndWatch(ctx context.Context, c Consumer) error {
 		case <-ctx.Done():
 			return nil
 		case <-timer.C:
-			c.Tick(ctx)
+			c.Tick(ctx, time.Now())
 			timer.Reset(tick)
 		case event, open := <-w.ResultChan():
-			switch {
-			case !open:
+			if !open {
 				return nil
-			case event.Type == watch.Error:
-				return apierrors.FromObject(event.Object)
-			case event.Type == watch.Deleted:
-				c.Delete(event.Object)
-			case event.Type != watch.Bookmark:
-				c.Update(event.Object)
+			}
+			start := time.Now()
+			if err := deliver(event, c); err != nil {
+				return err
+			}
+			if time.Since(start) > tick {
+				timer.Reset(tick)
 			}
 		}
 	}
 	return nil
 }
 
-// list gives c the collection, and reports whether its objects have versions.
-func (f *Feed) list(ctx context.Context, c Consumer) (version string, versioned bool, err error) {
-	if f.Tried != nil {
-		defer f.Tried()
+func deliver(event watch.Event, c Consumer) error {
+	switch event.Type {
+	case watch.Error:
+		return apierrors.FromObject(event.Object)
+	case watch.Deleted:
+		c.Delete(event.Object)
+	case watch.Added, watch.Modified:
+		c.Update(event.Object)
 	}
-	list, err := f.List(ctx, f.Options)
-	if err != nil {
-		return "", false, err
-	}
-	head, err := meta.ListAccessor(list)
-	if err != nil {
-		return "", false, apierrors.NewBadRequest(fmt.Sprintf("the client lists a %T: %v", list, err))
-	}
-	items, err := meta.ExtractList(list)
-	if err != nil {
-		return "", false, apierrors.NewBadRequest(fmt.Sprintf("the client lists a %T: %v", list, err))
-	}
-	if len(items) > 0 {
-		first, ok := items[0].(metav1.Object)
-		versioned = ok && first.GetResourceVersion() != ""
-	}
-	f.listed = true
-	c.Replace(items)
-	c.Tick(ctx)
-	return head.GetResourceVersion(), versioned, nil
+	return nil
 }

@@ -10,9 +10,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/rollout"
 	"github.com/oarlock-go/oarlock/test/controlplane"
 )
@@ -39,6 +41,7 @@ func TestRestartReplacesPodsAndOutlastsAnApply(t *testing.T) {
 
 			generation := reread(t, web).GetGeneration()
 			assert.Equal(t, generation, write(t, build(ns, "app", 1), "oarlock-undo").GetGeneration())
+			assert.Greater(t, write(t, build(ns, "app", 1), "oarlock-rollout").GetGeneration(), generation, "adopting the stamp removes it")
 		})
 	}
 }
@@ -85,6 +88,8 @@ func TestAnApplyAfterUndoNeedsAdoptToRemoveWhatCameBack(t *testing.T) {
 	require.NoError(t, err)
 	mustWait(t, undone.Object, rollout.WaitOptions{})
 
+	_, err = apply.CreateOrUpdateDeployment(testContext(t), cluster.Client, second, apply.Options{FieldManager: "test", FailOnConflict: true})
+	assert.True(t, apierrors.IsConflict(err), err)
 	forward := write(t, second)
 	container := forward.(*appsv1.Deployment).Spec.Template.Spec.Containers[0]
 	assert.Equal(t, "app:2", container.Image)

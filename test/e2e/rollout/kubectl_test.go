@@ -241,9 +241,12 @@ func TestStatefulSetViewerAgainstKubectl(t *testing.T) {
 				if strategy.RollingUpdate != nil && strategy.RollingUpdate.Partition != nil {
 					held = *strategy.RollingUpdate.Partition
 				}
-				done := p.observed && p.complete(held)
+				// With equal revisions, the pods below a partition are updated ones.
+				undone := current == 2 && held > 0 && held < p.desired && p.updated < p.desired
+				done := p.observed && p.complete(held) && !undone
 				c.check(set, 0,
 					difference{"other strategy", strategy.Type != "RollingUpdate", "error", waitingUnless(done)},
+					difference{"canary undone", undone && p.observed && p.ready >= p.desired, "", "waiting"},
 					difference{"scaling down", p.total > p.desired, "done", "waiting"},
 					difference{"within minReadySeconds", p.available < p.desired, "done", "waiting"},
 					difference{"old pods without a partition", p.updated < p.desired-held, "done", "waiting"},
@@ -253,7 +256,7 @@ func TestStatefulSetViewerAgainstKubectl(t *testing.T) {
 			}
 		}
 	}
-	c.met("other strategy", "scaling down", "within minReadySeconds", "old pods without a partition", "currentRevision lags")
+	c.met("other strategy", "canary undone", "scaling down", "within minReadySeconds", "old pods without a partition", "currentRevision lags")
 }
 
 func TestUnsupportedKindIsWordedAsKubectlDoes(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/oarlock-go/oarlock/rollout"
 )
@@ -123,8 +124,10 @@ func TestARepairedDeploymentReportsNoFalseFailure(t *testing.T) {
 			}
 			leftOver := 0
 			for try, d := range broken {
-				waitUntil(t, d, func(s rollout.Status) bool {
-					return s.Updated == 2 && (s.Reason == "DeadlineInDoubt" || s.Reason == "ProgressDeadlineExceeded")
+				replay(t, d, func(event watch.Event) bool {
+					s, err := rollout.StatusOf(event.Object)
+					require.NoError(t, err)
+					return s.Phase == rollout.Failed && s.Updated == 2
 				})
 				written := release(try, c.repair, 600)
 				mustWait(t, written, rollout.WaitOptions{})
@@ -141,9 +144,9 @@ func TestARepairedDeploymentReportsNoFalseFailure(t *testing.T) {
 func TestAMissedDeadlineFailsWithItsCause(t *testing.T) {
 	t.Parallel()
 	d := deployment(cluster.Namespace(t), "web", "oom", 2)
+	waitUntil(t, write(t, d), saying("2 pods: container"))
 	d.Spec.ProgressDeadlineSeconds = new(int32(1))
 	written := write(t, d)
-	waitUntil(t, written, saying("2 pods: container"))
 	status, err := rollout.Wait(testContext(t), resourceOf(t, d), written, rollout.WaitOptions{Explain: true, Client: cluster.Client})
 	assert.ErrorIs(t, err, rollout.ErrFailed)
 	assert.ErrorContains(t, err, "OOMKilled")
@@ -169,16 +172,37 @@ func TestExplainOnRealControllers(t *testing.T) {
 		})
 		t.Run("a quota refuses a "+kind, func(t *testing.T) {
 			t.Parallel()
-			ctx, ns := testContext(t), cluster.Namespace(t)
-			one := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1")}
-			quota := write(t, &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "pods"}, Spec: corev1.ResourceQuotaSpec{Hard: one}})
-			_, err := rollout.Wait(ctx, cluster.Client.CoreV1().ResourceQuotas(ns), quota, rollout.WaitOptions{Check: quotaIsEnforced})
-			require.NoError(t, err)
-
-			written := write(t, build(ns, "app", 2))
-			waitUntil(t, written, saying("exceeded quota"))
+			waitUntil(t, write(t, build(limited(t, corev1.ResourcePods, "1"), "app", 2)), saying("exceeded quota"))
 		})
 	}
+	t.Run("a quota refuses the ReplicaSet", func(t *testing.T) {
+		t.Parallel()
+		web := write(t, deployment(limited(t, "count/replicasets.apps", "0"), "web", "app", 1))
+		waitUntil(t, web, saying("exceeded quota"))
+		explanation, err := rollout.Explain(testContext(t), cluster.Client, web)
+		require.NoError(t, err)
+		require.Len(t, explanation.Causes, 1)
+		assert.Equal(t, "QuotaExceeded", explanation.Causes[0].Reason)
+	})
+}
+
+// limited makes a namespace with a quota that is in force.
+func limited(t *testing.T, name corev1.ResourceName, limit string) string {
+	ns := cluster.Namespace(t)
+	quota := write(t, &corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "limit"},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{name: resource.MustParse(limit)}},
+	})
+	_, err := rollout.Wait(testContext(t), cluster.Client.CoreV1().ResourceQuotas(ns), quota, rollout.WaitOptions{
+		Check: func(obj runtime.Object) (rollout.Status, error) {
+			if len(obj.(*corev1.ResourceQuota).Status.Used) == 0 {
+				return rollout.Status{Phase: rollout.Progressing}, nil
+			}
+			return rollout.Status{Phase: rollout.Complete}, nil
+		},
+	})
+	require.NoError(t, err)
+	return ns
 }
 
 func TestStrategiesThatHoldPodsBack(t *testing.T) {
@@ -214,6 +238,16 @@ func TestStrategiesThatHoldPodsBack(t *testing.T) {
 		status := mustWait(t, write(t, set), rollout.WaitOptions{OldPodsGone: true, Client: cluster.Client})
 		assert.Equal(t, "PartitionReached", status.Reason)
 		assert.Equal(t, int32(1), status.Updated)
+
+		undone, err := rollout.Undo(testContext(t), cluster.Client, set, rollout.UndoOptions{})
+		require.NoError(t, err)
+		// Every state counts here, since a wait can meet any of them.
+		replay(t, undone.Object, func(event watch.Event) bool {
+			status, err = rollout.StatusOf(event.Object)
+			require.NoError(t, err)
+			return status.Done()
+		})
+		assert.Equal(t, int32(3), status.Updated, "the canary is still counted")
 	})
 	t.Run("no node", func(t *testing.T) {
 		t.Parallel()
@@ -221,11 +255,4 @@ func TestStrategiesThatHoldPodsBack(t *testing.T) {
 		set.Spec.Template.Spec.NodeSelector = map[string]string{"disk": "none"}
 		assert.Equal(t, "NoNodes", mustWait(t, write(t, set), rollout.WaitOptions{}).Reason)
 	})
-}
-
-func quotaIsEnforced(obj runtime.Object) (rollout.Status, error) {
-	if len(obj.(*corev1.ResourceQuota).Status.Used) == 0 {
-		return rollout.Status{Phase: rollout.Progressing}, nil
-	}
-	return rollout.Status{Phase: rollout.Complete}, nil
 }
