@@ -3,7 +3,7 @@ package enqueue_test
 import (
 	"testing"
 
-	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/oarlock-go/oarlock/test/controlplane"
@@ -12,6 +12,6 @@ import (
 var cluster *controlplane.Cluster
 
 func TestMain(m *testing.M) {
-	ctrllog.SetLogger(logr.Discard())
+	ctrllog.SetLogger(klog.Logger{})
 	controlplane.Main(m, &cluster, controlplane.Options{APIServerOnly: true})
 }
