@@ -1,12 +1,15 @@
 package feed
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"time"
+
+	"k8s.io/client-go/tools/cache"
 )
 
 // grace is how long the gap between two watches may be before it counts as an outage. The server ends
@@ -24,7 +27,7 @@ type Status struct {
 	Refusal uint64
 	// Untransformed is the failure of the transform on objects that are in the cache now.
 	Untransformed error
-	// Changed is closed at the next change, other than one that comes from the passing of time.
+	// Changed is closed at the next change, unless that is to Untransformed or comes from the passing of time.
 	Changed <-chan struct{}
 }
 
@@ -37,9 +40,9 @@ type health struct {
 	failure                  error
 	refused                  bool
 	refusals                 uint64
-	closedAt                 time.Time        // zero while a watch is open
-	relistedAt               time.Time        // of the last list but the first
-	untransformed            map[string]error // by the object's key
+	closedAt                 time.Time // zero while a watch is open
+	relistedAt               time.Time // of the last list but the first
+	untransformed            map[cache.ObjectName]error
 	changed                  chan struct{}
 }
 
@@ -54,7 +57,10 @@ func (h *health) status() Status {
 		s.Refusal = h.refusals
 	}
 	if n := len(h.untransformed); n > 0 {
-		s.Untransformed = h.untransformed[slices.Min(slices.Collect(maps.Keys(h.untransformed)))]
+		first := slices.MinFunc(slices.Collect(maps.Keys(h.untransformed)), func(a, b cache.ObjectName) int {
+			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		})
+		s.Untransformed = h.untransformed[first]
 		if n > 1 {
 			s.Untransformed = fmt.Errorf("%w (and %d more)", s.Untransformed, n-1)
 		}
@@ -141,18 +147,18 @@ func (h *health) watchClosed() {
 }
 
 // transformed records how the transform did on an object that goes into the cache, or err == nil for
-// one that leaves it.
-func (h *health) transformed(key string, err error) {
-	h.update(func() {
-		if err == nil {
-			delete(h.untransformed, key)
-			return
-		}
-		if h.untransformed == nil {
-			h.untransformed = map[string]error{}
-		}
-		h.untransformed[key] = err
-	})
+// one that leaves it. It runs for every object, so it wakes nobody: waiters look once the cache has synced.
+func (h *health) transformed(name cache.ObjectName, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err == nil {
+		delete(h.untransformed, name)
+		return
+	}
+	if h.untransformed == nil {
+		h.untransformed = map[cache.ObjectName]error{}
+	}
+	h.untransformed[name] = err
 }
 
 // relisting forgets the objects of the last list, some of which may be gone.

@@ -72,7 +72,7 @@ func (f *Feed) transformEvent(ctx context.Context, event watch.Event) runtime.Ob
 	if event.Type == watch.Deleted {
 		err = nil
 	}
-	f.health.transformed(name.String(), err)
+	f.health.transformed(name, err)
 	return out
 }
 

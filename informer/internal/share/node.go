@@ -104,14 +104,37 @@ func (w *walker) boxed(p *plan, v reflect.Value, start mark) node {
 // An entry is a copy of one key of a map and of its value.
 type entry struct{ key, value reflect.Value }
 
+// maxSpare is how many entries a map type keeps for its next value.
+const maxSpare = 32
+
+func (p *plan) takeEntry() entry {
+	if last := len(p.spare) - 1; last >= 0 {
+		e := p.spare[last]
+		p.spare = p.spare[:last]
+		return e
+	}
+	return entry{reflect.New(p.key.typ).Elem(), reflect.New(p.elem.typ).Elem()}
+}
+
+func (p *plan) giveBack(entries []entry) {
+	for _, e := range entries {
+		e.key.SetZero() // even if it is not kept: the array behind spare may still point at it
+		e.value.SetZero()
+		if len(p.spare) < maxSpare {
+			p.spare = append(p.spare, e)
+		}
+	}
+}
+
 func (w *walker) stringMap(p *plan, v reflect.Value, start mark) node {
 	entries := make([]entry, 0, 8)
 	for it := v.MapRange(); it.Next(); {
-		e := entry{reflect.New(p.key.typ).Elem(), reflect.New(p.elem.typ).Elem()}
+		e := p.takeEntry()
 		e.key.SetIterKey(it)
 		e.value.SetIterValue(it)
 		entries = append(entries, e)
 	}
+	defer p.giveBack(entries)
 	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.key.String(), b.key.String()) })
 
 	for _, e := range entries {

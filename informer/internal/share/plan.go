@@ -39,6 +39,7 @@ type plan struct {
 	replaces bool    // whether a value can hold anything that the walk replaces
 	elem     *plan   // of a pointer, slice or map
 	key      *plan   // of a map
+	spare    []entry // of a map: scratch space, all zero
 	fields   []*plan // of a struct, in order
 }
 

@@ -66,7 +66,13 @@ func (w *walker) rewind(to mark) {
 	w.key, w.parts = w.key[:to.key], w.parts[:to.parts]
 }
 
-func (w *walker) number(n uint64) { w.key = binary.AppendUvarint(w.key, n) }
+func (w *walker) number(n uint64) {
+	if n < 0x80 {
+		w.key = append(w.key, byte(n)) // as below, but in place: no pointer is written, so the collector is not told
+		return
+	}
+	w.key = binary.AppendUvarint(w.key, n)
+}
 
 // use records the replacement for a value. An id of 0 says that it is not in the table.
 func (w *walker) use(id uint64, replacement part) {

@@ -50,12 +50,17 @@ type goal struct {
 type sample struct {
 	Objects       int
 	Heap, PeakRSS float64 // bytes; the heap is what is live after a collection
+	IdleRSS       float64 // the part of PeakRSS that the program had before it made the cache
 	CPU           time.Duration
 }
 
 // runChild prints one sample when the cache has synced, and one for each goal on standard input.
 func runChild(ctx context.Context, name cacheName, kubeconfig string) error {
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return err
+	}
+	idle, err := peakRSS()
 	if err != nil {
 		return err
 	}
@@ -70,7 +75,7 @@ func runChild(ctx context.Context, name cacheName, kubeconfig string) error {
 
 	goals, samples, store := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout), inf.GetStore()
 	for {
-		s := sample{CPU: report.CPU() - cpu}
+		s := sample{CPU: report.CPU() - cpu, IdleRSS: idle}
 		if s.PeakRSS, err = peakRSS(); err != nil {
 			return err
 		}

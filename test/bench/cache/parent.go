@@ -84,6 +84,7 @@ func syncEach(ctx context.Context, kubeconfig string, objects, rounds int, names
 		m := sample{Objects: objects}
 		m.Heap = median(samples, func(s sample) float64 { return s.Heap })
 		m.PeakRSS = median(samples, func(s sample) float64 { return s.PeakRSS })
+		m.IdleRSS = median(samples, func(s sample) float64 { return s.IdleRSS })
 		m.CPU = median(samples, func(s sample) time.Duration { return s.CPU })
 		medians[name] = m
 	}

@@ -56,6 +56,8 @@ func (s *seeder) manyReplicas(ctx context.Context) error {
 		heapRow("Pod cache, 100 replicas per template", ours, stripped, others[stripped], 3.5),
 		heapRow("Pod metadata cache", others[oarlockMetadata], stockMetadata, others[stockMetadata], 10),
 		report.Row{Work: "Sync of 10,000 pods: peak RSS", Against: string(clientGo), Unit: "MiB", Ours: ours.PeakRSS / mib, Theirs: stock.PeakRSS / mib, MinRatio: 2.5},
+		report.Row{Work: "Sync of 10,000 pods: peak RSS above the idle program's", Against: string(clientGo), Unit: "MiB",
+			Ours: (ours.PeakRSS - ours.IdleRSS) / mib, Theirs: (stock.PeakRSS - stock.IdleRSS) / mib},
 		report.Row{Work: "Sync of 10,000 pods: CPU", Against: string(clientGo), Unit: "s", Ours: ours.CPU.Seconds(), Theirs: stock.CPU.Seconds(), MinRatio: 1 / 1.25},
 		heapRow("Compact on client-go's factory", factory, clientGo, stock, 0),
 		report.Row{Work: "Compact on client-go's factory: peak RSS", Against: string(clientGo), Unit: "MiB", Ours: factory.PeakRSS / mib, Theirs: stock.PeakRSS / mib},
