@@ -55,7 +55,8 @@ func (o ApplyOptions) check() error {
 // One object's failure does not stop the others. The error joins the entries'
 // errors, so errors.Is finds [apply.ErrNotOwned] among them. A set that is
 // malformed (empty, or with an object that is nil, nameless or given twice) is
-// refused before any write, with an empty report.
+// refused before any write, with an empty report. Nor are objects tried when the
+// inventory cannot be read or written.
 //
 // However a call ends, the next one completes it.
 func (b *Bundle) Apply(ctx context.Context, objects []apply.Object, opts ApplyOptions) (Report, error) {
@@ -119,7 +120,8 @@ func (w *writer) applyAll(ctx context.Context, members []*member) error {
 
 // recordPlaces widens the inventory to cover every write that is to come.
 func (w *writer) recordPlaces(ctx context.Context, members []*member) error {
-	if home := slices.IndexFunc(members, func(m *member) bool { return w.isHome(m.Entry) }); home >= 0 && w.isNew {
+	home := slices.IndexFunc(members, func(m *member) bool { return w.isHome(m.Entry) })
+	if home >= 0 && w.isNew {
 		w.settle(ctx, members[home], nil)
 	}
 	err := w.inventory.Update(ctx, func(record inventory.Record) {
@@ -129,6 +131,9 @@ func (w *writer) recordPlaces(ctx context.Context, members []*member) error {
 			}
 		}
 	})
+	if err == nil && w.dryRun && w.isNew && home < 0 {
+		err = w.inventory.CheckCreate(ctx)
+	}
 	if w.isNew && apierrors.IsNotFound(err) {
 		return fmt.Errorf("%w: create the namespace, or add it to the set", err)
 	}

@@ -2,8 +2,11 @@ package bundle
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -50,15 +53,15 @@ func (b *Bundle) mayRemove(live *unstructured.Unstructured) bool {
 // mayWrite says why live cannot become m. It trusts the label more than
 // mayRemove does, since the caller has named the object: that is how a set
 // finds its members again after they were restored from a backup.
-func (b *Bundle) mayWrite(m *member, live *unstructured.Unstructured, adopt bool) error {
+func (r *run) mayWrite(m *member, live *unstructured.Unstructured, adopt bool) error {
 	var why string
 	switch set := setOf(live); {
-	case set == b.id && !isChild(live):
+	case set == r.id && !isChild(live):
 		return nil
-	case set == b.id:
+	case set == r.id:
 		why = "it only inherited the set's label from its parent"
 	case set != "":
-		why = "it belongs to another set, whose inventory has the label " + inventory.IDLabel + "=" + set
+		why = "it belongs to another set, " + cmp.Or(r.setNames()[set], "whose inventory has the label "+inventory.IDLabel+"="+set)
 	case live.GetLabels()[inventory.IDLabel] != "":
 		why = "it is the inventory of another set"
 	case !adopt:
@@ -69,4 +72,18 @@ func (b *Bundle) mayWrite(m *member, live *unstructured.Unstructured, adopt bool
 		return nil
 	}
 	return fmt.Errorf("%w: %s", apply.ErrNotOwned, why)
+}
+
+// findSetNames maps the IDs of the cluster's bundles to "namespace/name". It
+// only improves a message, so a caller who may not list them gets none.
+func (b *Bundle) findSetNames(ctx context.Context) map[string]string {
+	list, err := b.client.Resource(b.inventoryEntry().Resource).List(ctx, metav1.ListOptions{LabelSelector: inventory.IDLabel})
+	if err != nil {
+		return nil
+	}
+	names := map[string]string{}
+	for _, parent := range list.Items {
+		names[parent.GetLabels()[inventory.IDLabel]] = parent.GetNamespace() + "/" + strings.TrimPrefix(parent.GetName(), inventory.NamePrefix)
+	}
+	return names
 }

@@ -119,7 +119,10 @@ func TestReadNamesTheLineAndTheCause(t *testing.T) {
 	for _, tc := range []struct{ text, want string }{
 		{a + "data:\n\tx: hunter2\n", "line 6: indented with a tab"},
 		{a + "---\n" + b + "\tlabels: {}\n", "line 10: indented with a tab"},
-		{a + "data:\n\u00a0\u00a0x: hunter2\n", "line 6: indented with a no-break space"},
+		{a + "data:\n\u00a0\u00a0x: hunter2\n", "line 6: a no-break space"},
+		{"apiVersion:\u00a0v1\nkind: Pod\n", "line 1: a no-break space"},
+		{"// note\n{\n\"kind\": \"Pod\"\n}", "line 1: JSON has no comments"},
+		{"{\n  // note\n  \"kind\": \"Pod\"\n}", "line 2: JSON has no comments"},
 		{"```yaml\n" + a + "```\n", "line 1: a Markdown code fence"},
 		{"Apply this\n\n```yaml\n" + a + "```\n", "line 3: a Markdown code fence"},
 		{a + "```\n", "line 5: a Markdown code fence"},

@@ -25,7 +25,9 @@ type run struct {
 	listings  map[schema.GroupKind]*listing
 	entries   []Entry
 
+	// Each of these does its work at most once in a run.
 	refreshMapper func()
+	setNames      func() map[string]string
 	liveCRDs      func() ([]unstructured.Unstructured, error)
 }
 
@@ -37,6 +39,7 @@ func (b *Bundle) start(ctx context.Context, opts DeleteOptions) (*run, error) {
 	}
 	r.refreshMapper = sync.OnceFunc(func() { r.resetMapper(ctx) })
 	r.liveCRDs = sync.OnceValues(func() ([]unstructured.Unstructured, error) { return r.list(ctx, crdResource(), "", "") })
+	r.setNames = sync.OnceValue(func() map[string]string { return b.findSetNames(ctx) })
 	var err error
 	if r.inventory, err = inventory.Load(ctx, b.client, b.inventoryName, r.budget, r.dryRun); err != nil {
 		return nil, err

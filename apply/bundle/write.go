@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oarlock-go/oarlock/apply"
@@ -107,7 +108,7 @@ func (w *writer) listed(m *member) (live *unstructured.Unstructured, known bool)
 	// An object outside the set is not listed. Taking it for absent is safe, since
 	// the write is create-only, but fakes do not honour that. And where such an
 	// object is likely, reading is the cheaper way to find it.
-	realServer := w.inventory.Object != nil && w.inventory.Object.GetResourceVersion() != ""
+	realServer := w.inventory.Object != nil && w.inventory.Object.GetUID() != "" && w.inventory.Object.GetResourceVersion() != ""
 	return nil, realServer && !w.Adopt && !m.is(namespaceKind) && !m.is(jobKind)
 }
 
@@ -155,6 +156,11 @@ func missingPrerequisite(err error, earlier []Entry) (Entry, bool) {
 		return Entry{}, false
 	}
 	message := err.Error()
+	// The details survive where a Secret's error has been redacted.
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil {
+		details := status.ErrStatus.Details
+		message = fmt.Sprintf("%s %q not found", schema.GroupResource{Group: details.Group, Resource: details.Kind}, details.Name)
+	}
 	for _, e := range earlier {
 		if e.Action != apply.Created {
 			continue

@@ -1,6 +1,6 @@
 // Package inventory reads and writes the parent of an ApplySet (KEP-3659).
 // Clusters hold its format for ever: docs/bundle.md states it, and
-// testdata/v1.yaml pins it.
+// package bundle's testdata/inventory-v1.yaml pins it.
 package inventory
 
 import (

@@ -71,7 +71,7 @@ func (s *Store) Update(ctx context.Context, change func(Record)) error {
 		next.Namespaces.Insert(s.name.Namespace)
 		same := next.Kinds.Equal(s.Kinds) && next.Namespaces.Equal(s.Namespaces) && maps.Equal(next.Jobs, s.Jobs)
 		if !same && !s.dryRun {
-			written, err := s.write(ctx, next)
+			written, err := s.write(ctx, next, nil)
 			if err != nil {
 				return err
 			}
@@ -87,7 +87,19 @@ func (s *Store) Update(ctx context.Context, change func(Record)) error {
 	return nil
 }
 
-func (s *Store) write(ctx context.Context, record Record) (*unstructured.Unstructured, error) {
+// CheckCreate asks the server, in a dry run, whether the inventory could be created.
+func (s *Store) CheckCreate(ctx context.Context) error {
+	err := s.budget.Do(ctx, func() error {
+		_, err := s.write(ctx, s.Record, []string{metav1.DryRunAll})
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("write inventory ConfigMap %s: %w", s.name, err)
+	}
+	return nil
+}
+
+func (s *Store) write(ctx context.Context, record Record, dryRun []string) (*unstructured.Unstructured, error) {
 	annotations, err := record.annotations(s.name.Namespace)
 	if err != nil {
 		return nil, err
@@ -99,14 +111,14 @@ func (s *Store) write(ctx context.Context, record Record) (*unstructured.Unstruc
 		parent.SetNamespace(s.name.Namespace)
 		parent.SetName(s.name.Name)
 		parent.SetLabels(map[string]string{IDLabel: ID(s.name.Namespace, s.name.Name)})
-		return s.client.Create(ctx, parent, metav1.CreateOptions{FieldManager: FieldManager})
+		return s.client.Create(ctx, parent, metav1.CreateOptions{FieldManager: FieldManager, DryRun: dryRun})
 	}
 	metadata["resourceVersion"] = s.Object.GetResourceVersion()
 	patch, err := json.Marshal(map[string]any{"metadata": metadata})
 	if err != nil {
 		return nil, err
 	}
-	return s.client.Patch(ctx, s.name.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
+	return s.client.Patch(ctx, s.name.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager, DryRun: dryRun})
 }
 
 // Delete removes the inventory, unless another run has written it meanwhile.

@@ -11,7 +11,7 @@ import (
 
 const (
 	causeTemplate = "an unrendered template: render it first, or quote the value if the braces are meant"
-	causeOddSpace = "indented with a no-break space: use plain spaces"
+	causeOddSpace = "a no-break space where YAML needs a plain one"
 )
 
 var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
@@ -73,7 +73,9 @@ func (d document) explain(index int, cause string) error {
 			return errorAt(d.line+i, "a Markdown code fence: remove it and any text around it")
 		case strings.HasPrefix(indented, "<<<<<<<"):
 			return errorAt(d.line+i, "a merge conflict marker: resolve the conflict")
-		case strings.HasPrefix(indented, "\u00a0"):
+		case strings.HasPrefix(indented, "//"), strings.HasPrefix(indented, "/*"):
+			return errorAt(d.line+i, "JSON has no comments, and those of YAML start with #")
+		case strings.HasPrefix(indented, "\u00a0"), near && strings.Contains(line, ":\u00a0"):
 			return errorAt(d.line+i, causeOddSpace)
 		case strings.HasPrefix(indented, "{{"), strings.HasPrefix(indented, "{%"),
 			i == index && (strings.Contains(line, ": {{") || strings.Contains(line, "- {{")):

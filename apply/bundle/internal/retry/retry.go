@@ -31,7 +31,7 @@ type Budget struct {
 	Limit time.Duration
 
 	mu           sync.Mutex
-	failingSince time.Time // zero again once a request has recovered
+	failingSince time.Time // zero again once a request that was retried has got a final answer
 }
 
 // Do calls attempt until it succeeds or fails for good, the budget is spent, or ctx ends.
@@ -43,14 +43,14 @@ func (b *Budget) Do(ctx context.Context, attempt func() error) error {
 	for attempts, delay := 1, firstDelay; ; attempts, delay = attempts+1, min(2*delay, maxDelay) {
 		err := attempt()
 		switch {
-		case err == nil && attempts > 1:
-			b.recovered()
-			return nil
-		case err == nil:
-			return nil
-		case ctx.Err() != nil:
+		case err != nil && ctx.Err() != nil:
 			return ended(ctx, err)
-		case !mayPass(err), b.spent(start) && attempts >= minAttempts:
+		case err == nil || !mayPass(err):
+			if attempts > 1 {
+				b.recovered()
+			}
+			return err
+		case b.spent(start) && attempts >= minAttempts:
 			return err
 		}
 		pause := wait.Jitter(delay, 0.2)

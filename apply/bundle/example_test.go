@@ -1,0 +1,107 @@
+package bundle_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"strings"
+	"testing/fstest"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	dynamicfake "k8s.io/client-go/dynamic/fake"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/applytest"
+	"github.com/oarlock-go/oarlock/apply/bundle"
+)
+
+func ExampleRead() {
+	objects, err := bundle.Read(strings.NewReader(`
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: web}
+--- # Lists are flattened.
+apiVersion: v1
+kind: ConfigMapList
+items:
+- metadata: {name: settings}
+`))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, obj := range objects {
+		fmt.Println(obj.GetObjectKind().GroupVersionKind().Kind, obj.GetName())
+	}
+	// Output:
+	// ServiceAccount web
+	// ConfigMap settings
+}
+
+func ExampleReadFS() {
+	manifests := fstest.MapFS{ // Usually an embed.FS.
+		"deploy/web.yaml": {Data: []byte("apiVersion: v1\nkind: Service\nmetadata:\n  name: {{ .Release.Name }}\n")},
+	}
+	_, err := bundle.ReadFS(manifests, "deploy")
+	fmt.Println(err)
+	// Output:
+	// read deploy/web.yaml, line 4: an unrendered template: render it first, or quote the value if the braces are meant
+}
+
+func ExampleBundle_Apply() {
+	client := dynamicfake.NewSimpleDynamicClient(scheme.Scheme)
+	applytest.Enable(client)
+	b, err := bundle.New(client, testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme), bundle.Options{Name: "shop", Namespace: "shop"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	install := func(objects ...apply.Object) {
+		report, err := b.Apply(context.Background(), objects, bundle.ApplyOptions{})
+		for _, entry := range report.Entries {
+			fmt.Println(entry)
+		}
+		if err != nil {
+			log.Fatal(err)
+		}
+	}
+
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}
+	settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "settings"}, Data: map[string]string{"mode": "test"}}
+	install(settings, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "token"}}, namespace)
+
+	settings.Data["mode"] = "live"
+	install(settings, namespace)
+	// Output:
+	// Namespace shop: created
+	// ConfigMap shop/settings: created
+	// Secret shop/token: created
+	// Namespace shop: unchanged
+	// ConfigMap shop/settings: updated (data.mode)
+	// Secret shop/token: deleted
+}
+
+func ExampleBundle_Delete() {
+	ctx := context.Background()
+	client := dynamicfake.NewSimpleDynamicClient(scheme.Scheme)
+	applytest.Enable(client)
+	b, err := bundle.New(client, testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme), bundle.Options{Name: "shop"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := b.Apply(ctx, []apply.Object{
+		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "settings"}},
+		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key", Annotations: map[string]string{bundle.KeepAnnotation: "true"}}},
+	}, bundle.ApplyOptions{}); err != nil {
+		log.Fatal(err)
+	}
+
+	if _, err := b.Delete(ctx, bundle.DeleteOptions{Progress: func(entry bundle.Entry) { fmt.Println(entry) }}); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// Secret default/key: skipped (it is marked to be kept)
+	// ConfigMap default/settings: deleted
+	// ConfigMap default/oarlock-bundle-shop: skipped (it is the inventory of the members that remain)
+}

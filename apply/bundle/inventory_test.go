@@ -1,0 +1,76 @@
+package bundle_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/bundle"
+)
+
+const migrateJob = "Job migrate\nspec: {ttlSecondsAfterFinished: 0, template: {spec: {restartPolicy: Never, containers: [{name: migrate, image: 'shop:1'}]}}}"
+
+func storedInventory(t *testing.T) *unstructured.Unstructured {
+	objects, err := bundle.ReadFS(os.DirFS("testdata"), "inventory-v1.yaml")
+	require.NoError(t, err)
+	return objects[0].(*unstructured.Unstructured)
+}
+
+func TestInventoryIsWrittenInFormatV1(t *testing.T) {
+	c := newCluster(t)
+	c.apply("Secret web/s", "Deployment billing/d", migrateJob)
+	written := c.get(inventoryRef)
+	written.SetManagedFields(nil)
+	written.SetResourceVersion("")
+	assert.Equal(t, storedInventory(t), written)
+	assert.Equal(t, "oarlock-bundle", c.get("Secret web/s").GetManagedFields()[0].Manager)
+}
+
+func TestInventoryIsReadInFormatV1(t *testing.T) {
+	c := newCluster(t)
+	stored := storedInventory(t)
+	member := c.object("Secret web/s", "  labels: {"+partOf+": "+stored.GetLabels()["applyset.kubernetes.io/id"]+"}")
+	require.NoError(t, c.Tracker().Add(stored))
+	require.NoError(t, c.Tracker().Add(member))
+
+	typed := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "migrate"}, Spec: batchv1.JobSpec{
+		TTLSecondsAfterFinished: new(int32(0)),
+		Template:                corev1.PodTemplateSpec{Spec: corev1.PodSpec{RestartPolicy: "Never", Containers: []corev1.Container{{Name: "migrate", Image: "shop:1"}}}},
+	}}
+	report, err := c.bundle("shop").Apply(t.Context(), []apply.Object{typed}, bundle.ApplyOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"Job default/migrate: skipped (it has run, and its TTL has removed it)", "Secret web/s: deleted"}, lines(report))
+}
+
+func TestUnknownInventoryIsRefused(t *testing.T) {
+	const tooling, jobs = "applyset.kubernetes.io/tooling", "oarlock-go.github.io/jobs"
+	for _, tc := range []struct{ annotation, value, want string }{
+		{jobs, `{"version":2,"jobs":["another shape"]}`, "unknown version 2 of the annotation " + jobs + ": a later release"},
+		{jobs, `{"jobs":{}}`, "damaged"},
+		{jobs, `{"version":1,`, "damaged"},
+		{tooling, "oarlock/v2", `unknown format "oarlock/v2": a later release`},
+		{tooling, "kubectl/v1.34", `managed by "kubectl/v1.34"`},
+	} {
+		c := newCluster(t)
+		require.NoError(t, c.Tracker().Add(storedInventory(t)))
+		c.annotate(inventoryRef, tc.annotation, tc.value)
+		c.requests()
+		_, err := c.try(bundle.ApplyOptions{Adopt: true}, "Secret s")
+		assert.ErrorContains(t, err, tc.want)
+		_, err = c.bundle("shop").Delete(t.Context(), bundle.DeleteOptions{})
+		assert.ErrorContains(t, err, tc.want)
+		assert.Equal(t, []string{"get configmaps", "get configmaps"}, c.requests())
+	}
+
+	c := newCluster(t)
+	c.create(inventoryRef)
+	_, err := c.try(bundle.ApplyOptions{Adopt: true}, "Secret s")
+	assert.ErrorIs(t, err, apply.ErrNotOwned)
+}

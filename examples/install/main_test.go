@@ -1,0 +1,88 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	dynamicfake "k8s.io/client-go/dynamic/fake"
+	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/applytest"
+)
+
+func TestMistakesAreNamedBeforeAnyRequest(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Setenv("KUBECONFIG", "")
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	require.NoError(t, os.Mkdir("app", 0o700))
+	for name, text := range map[string]string{
+		"app/ok.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n",
+		"bad.yaml":    "kind: Secret\n\tname: s\n",
+		"empty.yaml":  "",
+	} {
+		require.NoError(t, os.WriteFile(filepath.FromSlash(name), []byte(text), 0o600))
+	}
+	for _, tc := range []struct {
+		args string
+		code int
+		want string
+	}{
+		{"-help", 0, "never ~/.kube/config"},
+		{"app", 2, "-name is required"},
+		{"-name x", 2, "PATH is required"},
+		{"-name x -wait 5 app", 2, "-wait"},
+		{"-name x -wait 1m app -dry-run", 2, "-wait does not go with"},
+		{"-name x -delete -adopt", 2, "-adopt does not go with"},
+		{"-name x app bad.yaml", 1, "read bad.yaml, line 2: indented with a tab"},
+		{"-name x nowhere", 1, "read nowhere"},
+		{"-name x empty.yaml", 1, "use -delete"},
+		{"-name x ./app/", 1, "no cluster given"},
+		{"-name x -kubeconfig missing app", 1, "load the kubeconfig"},
+		{"-name x -kubeconfig empty.yaml app", 1, "empty.yaml"},
+	} {
+		var stdout, stderr strings.Builder
+		assert.Equal(t, tc.code, run(t.Context(), strings.Fields(tc.args), &stdout, &stderr), tc.args)
+		assert.Contains(t, stderr.String(), tc.want)
+		assert.Empty(t, stdout.String())
+	}
+}
+
+func TestInstallPrintsALinePerObjectAndASummary(t *testing.T) {
+	secret := func(name string) *corev1.Secret {
+		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}}
+	}
+	client := dynamicfake.NewSimpleDynamicClient(scheme.Scheme, secret("taken"))
+	applytest.Enable(client)
+	c := cluster{fake.NewClientset(), client, testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme)}
+	output := func(opts options, objects ...apply.Object) string {
+		var out strings.Builder
+		opts.name, opts.namespace = "shop", "default"
+		if err := c.install(t.Context(), opts, objects, &out); err != nil {
+			printLine(&out, "error: %v", err)
+		}
+		return out.String()
+	}
+	assert.Equal(t, "Secret default/a: created\n1 created\n1 of 1 rolled out\n", output(options{wait: time.Minute}, secret("a")))
+	assert.Equal(t, "Secret default/b: created\nSecret default/a: deleted\n1 created, 1 deleted (dry run: nothing was changed)\n",
+		output(options{dryRun: true}, secret("b")))
+	assert.Regexp(t, "^failed to apply Secret default/taken: .*\n1 failed\nerror: not every object succeeded\n$",
+		output(options{}, secret("taken")))
+	assert.Contains(t, output(options{delete: true}), "\n2 deleted\n")
+	assert.Contains(t, output(options{delete: true}), "There is no set shop in namespace default.")
+}
+
+func TestPrintLineKeepsTextFromDrivingTheTerminal(t *testing.T) {
+	var out strings.Builder
+	printLine(&out, "%s", "a\x1b[2J\rb\nc")
+	assert.Equal(t, "a\ufffd[2J\ufffdb\n  c\n", out.String())
+}
