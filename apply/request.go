@@ -137,9 +137,11 @@ func (r *request[T]) finish(ctx context.Context, result Result[T], err error) (R
 }
 
 func (r *request[T]) fail(err error) error {
-	if r.isSecret() && r.last != nil {
+	switch {
+	case !r.isSecret() || errors.Is(err, ErrNotOwned) || errors.Is(err, ErrTerminating):
+	case r.last != nil:
 		err = redact.Error(err, r.body, r.last.content)
-	} else if r.isSecret() {
+	default:
 		err = redact.Error(err, r.body)
 	}
 	kind := cmp.Or(r.gvk.Kind, "object")

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"net"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -49,6 +51,15 @@ func TestShortSecretValuesAreRedactedAsWords(t *testing.T) {
 	failing(client, "patch", apierrors.NewBadRequest(`a bad value: "a"`))
 	_, err := apply.CreateOrUpdateSecret(t.Context(), client, secret("a"), ours)
 	assert.EqualError(t, err, `apply Secret ns/app: [redacted] bad value: "[redacted]"`)
+}
+
+func TestErrorsThatEchoNothingStayWhole(t *testing.T) {
+	client := fake.NewClientset()
+	failing(client, "patch", apierrors.NewNotFound(corev1.Resource("namespaces"), "ns"), &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED})
+	_, err := apply.CreateOrUpdateSecret(t.Context(), client, secret("namespaces: all"), ours)
+	assert.EqualError(t, err, `apply Secret ns/app: namespaces "ns" not found`)
+	_, err = apply.CreateOrUpdateSecret(t.Context(), client, secret("namespaces: all"), ours)
+	assert.ErrorAs(t, err, new(*net.OpError))
 }
 
 func TestSecretValuesStayOutOfLogsAndPaths(t *testing.T) {

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"maps"
 	"reflect"
+	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -48,8 +50,33 @@ func Live(obj runtime.Object) (map[string]any, error) {
 	if u, ok := obj.(runtime.Unstructured); ok {
 		return withoutServerFields(u.UnstructuredContent()), nil
 	}
-	content, err := copyContent(obj)
+	content, err := copyContent(bare(obj))
 	return withoutServerFields(content), err
+}
+
+// Comparable returns a value whose JSON changes only with the object's content,
+// not with its status or its version. It is much cheaper than Live.
+func Comparable(obj runtime.Object) any {
+	if u, ok := obj.(runtime.Unstructured); ok {
+		return withoutServerFields(u.UnstructuredContent())
+	}
+	return bare(obj)
+}
+
+// bare copies a typed object without the parts that move on every write, which are also its largest.
+func bare(obj runtime.Object) runtime.Object {
+	obj = obj.DeepCopyObject()
+	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	if metadata, ok := obj.(metav1.Object); ok {
+		metadata.SetManagedFields(nil)
+		metadata.SetResourceVersion("")
+	}
+	if v := reflect.Indirect(reflect.ValueOf(obj)); v.Kind() == reflect.Struct {
+		if field, ok := v.Type().FieldByName("Status"); ok && len(field.Index) == 1 && strings.Split(field.Tag.Get("json"), ",")[0] == "status" {
+			v.Field(field.Index[0]).SetZero()
+		}
+	}
+	return obj
 }
 
 // IsNil reports whether v is nil, or a nil pointer in an interface.

@@ -36,7 +36,10 @@ func Error(err error, secrets ...map[string]any) error {
 	clean := &redacted{text: scrub(err.Error(), forms), is: func(target error) bool { return errors.Is(err, target) }}
 
 	var apiStatus apierrors.APIStatus
-	if errors.As(err, &apiStatus) {
+	if !errors.As(err, &apiStatus) && clean.text == err.Error() {
+		return err // such as a network error, whose type callers inspect
+	}
+	if apiStatus != nil {
 		status := new(apiStatus.Status()).DeepCopy()
 		status.Message = scrub(status.Message, forms)
 		if status.Details != nil {
@@ -84,7 +87,16 @@ func appendForms(forms []string, value any) []string {
 		strings.Trim(fmt.Sprint([]byte(text)), "[]"), strings.TrimPrefix(fmt.Sprintf("%#v", []byte(text)), "[]byte"))
 }
 
+// stock matches the server's fixed refusals. They never quote content, and hiding
+// a word in a known text would both spoil it and give that word away.
+var stock = regexp.MustCompile(`^(namespaces "[\w-]+" not found|secrets "[\w.-]+" is forbidden: (` +
+	`User "[^"]*" cannot \w+ resource "secrets" in API group "" in the namespace "[\w-]+"|` +
+	`unable to create new content in namespace [\w-]+ because it is being terminated))$`)
+
 func scrub(text string, forms []string) string {
+	if stock.MatchString(text) {
+		return text
+	}
 	starts := map[string][]int{}
 	for i := 0; i+window <= len(text); i++ {
 		starts[text[i:i+window]] = append(starts[text[i:i+window]], i)

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"reflect"
+
+	"github.com/fluxcd/pkg/ssa"
+	"github.com/fluxcd/pkg/ssa/normalize"
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/oarlock-go/oarlock/test/bench/objects"
+)
+
+// plainApply sends client-go's apply configurations, built ahead like everyone's input.
+func plainApply(ctx context.Context, config *rest.Config, namespace string, apps []objects.App) (*running, error) {
+	c, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	opts := metav1.ApplyOptions{FieldManager: manager, Force: true}
+	var requests []func() error
+	for _, app := range apps {
+		name := app.Deployment.Name
+		deployment, service := appsv1ac.Deployment(name, namespace), corev1ac.Service(name, namespace)
+		err = errors.Join(err,
+			prepare(ctx, &requests, app.ConfigMap, corev1ac.ConfigMap(name, namespace), c.CoreV1().ConfigMaps(namespace).Apply, opts),
+			prepare(ctx, &requests, app.Secret, corev1ac.Secret(name, namespace), c.CoreV1().Secrets(namespace).Apply, opts),
+			prepare(ctx, &requests, app.Service, service, c.CoreV1().Services(namespace).Apply, opts),
+			prepare(ctx, &requests, app.Deployment, deployment, c.AppsV1().Deployments(namespace).Apply, opts))
+		deployment.Status, service.Status = nil, nil
+	}
+	return &running{pass: each(requests, func(send func() error) error { return send() })}, err
+}
+
+func prepare[T, C any](ctx context.Context, requests *[]func() error, obj T, configuration C,
+	send func(context.Context, C, metav1.ApplyOptions) (T, error), opts metav1.ApplyOptions,
+) error {
+	data, err := json.Marshal(obj)
+	*requests = append(*requests, func() error {
+		_, err := send(ctx, configuration, opts)
+		return err
+	})
+	return errors.Join(err, json.Unmarshal(data, configuration))
+}
+
+func flux(ctx context.Context, config *rest.Config, namespace string, apps []objects.App) (*running, error) {
+	c, err := client.New(config, client.Options{})
+	if err != nil {
+		return nil, err
+	}
+	all, err := objects.Unstructured(namespace, 4*len(apps))
+	if err != nil {
+		return nil, err
+	}
+	resources := ssa.NewResourceManager(c, nil, ssa.Owner{Field: manager, Group: "bench.example.com"})
+	return &running{pass: func() error {
+		_, err := resources.ApplyAll(ctx, all, ssa.DefaultApplyOptions())
+		return err
+	}}, normalize.UnstructuredList(all)
+}
+
+func controllerRuntime(mutate func(live, desired client.Object)) applier {
+	return func(ctx context.Context, config *rest.Config, namespace string, apps []objects.App) (*running, error) {
+		log.SetLogger(logr.Discard())
+		informers, err := cache.New(config, cache.Options{
+			DefaultNamespaces: map[string]cache.Config{namespace: {}},
+			DefaultTransform:  cache.TransformStripManagedFields(),
+		})
+		if err != nil {
+			return nil, err
+		}
+		go func() { _ = informers.Start(ctx) }()
+		informers.WaitForCacheSync(ctx)
+		c, err := client.New(config, client.Options{Cache: &client.CacheOptions{Reader: informers}})
+
+		var all []client.Object
+		for _, app := range apps {
+			all = append(all, app.ConfigMap, app.Secret, app.Service, app.Deployment)
+		}
+		return &running{
+			pass: each(all, func(desired client.Object) error {
+				live := reflect.New(reflect.TypeOf(desired).Elem()).Interface().(client.Object)
+				live.SetNamespace(namespace)
+				live.SetName(desired.GetName())
+				_, err := controllerutil.CreateOrUpdate(ctx, c, live, func() error {
+					live.SetLabels(maps.Clone(desired.GetLabels()))
+					mutate(live, desired)
+					return nil
+				})
+				return err
+			}),
+			observed: func(name string) int64 {
+				var d appsv1.Deployment
+				_ = c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &d)
+				return d.Status.ObservedGeneration
+			},
+		}, err
+	}
+}
+
+// assignSpec is the mutate function that most controllers have.
+func assignSpec(live, desired client.Object) {
+	switch desired := desired.DeepCopyObject().(type) {
+	case *corev1.ConfigMap:
+		live.(*corev1.ConfigMap).Data = desired.Data
+	case *corev1.Secret:
+		live.(*corev1.Secret).Data = desired.Data
+	case *corev1.Service:
+		live.(*corev1.Service).Spec = desired.Spec
+	case *appsv1.Deployment:
+		live.(*appsv1.Deployment).Spec = desired.Spec
+	}
+}
+
+// keepDefaults sets each field by hand, so that the server's defaults stay.
+func keepDefaults(live, desired client.Object) {
+	if live.GetResourceVersion() == "" {
+		assignSpec(live, desired)
+		return
+	}
+	switch desired := desired.(type) {
+	case *corev1.ConfigMap:
+		live.(*corev1.ConfigMap).Data = desired.Data
+	case *corev1.Secret:
+		live.(*corev1.Secret).Data = desired.Data
+	case *corev1.Service:
+		spec, port := &live.(*corev1.Service).Spec, desired.Spec.Ports[0]
+		spec.Selector = desired.Spec.Selector
+		spec.Ports[0].Name, spec.Ports[0].Port, spec.Ports[0].TargetPort = port.Name, port.Port, port.TargetPort
+	case *appsv1.Deployment:
+		spec, pod := &live.(*appsv1.Deployment).Spec, desired.Spec.Template
+		spec.Replicas, spec.Selector, spec.Template.Labels = desired.Spec.Replicas, desired.Spec.Selector, pod.Labels
+		spec.Template.Spec.Volumes[0].ConfigMap.Name = pod.Spec.Volumes[0].ConfigMap.Name
+		got, want := &spec.Template.Spec.Containers[0], pod.Spec.Containers[0]
+		got.Image, got.Args, got.Env, got.Resources, got.VolumeMounts = want.Image, want.Args, want.Env, want.Resources, want.VolumeMounts
+		got.Ports[0].Name, got.Ports[0].ContainerPort = want.Ports[0].Name, want.Ports[0].ContainerPort
+		got.ReadinessProbe.HTTPGet.Path, got.ReadinessProbe.HTTPGet.Port = want.ReadinessProbe.HTTPGet.Path, want.ReadinessProbe.HTTPGet.Port
+	}
+}
