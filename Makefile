@@ -1,0 +1,46 @@
+# Commands run one after another, since each fills a small machine.
+.NOTPARALLEL:
+.PHONY: test race vet lint e2e bench soak fuzz cluster
+
+MODULES := . test examples/controllerruntime
+SUITES ?= apply bundle cache status references
+FUZZTIME ?= 1m
+GOLANGCI_LINT ?= golangci-lint
+
+# Unit tests and Examples, on fakes. They need only Go.
+test:
+	go test ./...
+
+race:
+	go test -race ./...
+
+# The type check. It covers the benchmarks too.
+vet:
+	for module in $(MODULES); do (cd $$module && go vet ./...) || exit 1; done
+
+lint:
+	for module in $(MODULES); do (cd $$module && $(GOLANGCI_LINT) run ./...) || exit 1; done
+
+# Each test package starts its own control plane; see test/controlplane.
+e2e:
+	@test -n "$(OARLOCK_BUNDLES)" || echo "OARLOCK_BUNDLES is not set: the tests on published manifests will be skipped (see CONTRIBUTING.md)."
+	cd test && export OARLOCK_BUNDLES="$(abspath $(OARLOCK_BUNDLES))" && \
+		go test -count=1 -p 1 -parallel 8 -timeout 30m $(E2EFLAGS) ./e2e/... && \
+		go test -count=1 -race -run TwentyGoroutines ./e2e/apply
+
+bench:
+	@echo "| Work | oarlock | Against | Theirs | Ratio | Target |"
+	@echo "|---|--:|---|--:|--:|---|"
+	@cd test && export OARLOCK_BUNDLES="$(abspath $(OARLOCK_BUNDLES))" && \
+		for suite in $(SUITES); do go run ./bench/$$suite || exit 1; done
+
+soak:
+	cd test && go run ./soak
+
+fuzz:
+	go test ./selector -run '^$$' -fuzz '^FuzzParse$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
+	go test ./watchkeys -run '^$$' -fuzz '^FuzzResolve$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
+	go test ./watchkeys -run '^$$' -fuzz '^FuzzParseKey$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
+
+cluster:
+	@cd test && go run ./cmd/cluster
