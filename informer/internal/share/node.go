@@ -15,7 +15,7 @@ const sliceHeader = 24
 // describeNode records the replacement for a pointer, slice, map or interface value that is not nil.
 func (w *walker) describeNode(p *plan, v reflect.Value) {
 	if w.cyclic = w.cyclic || w.depth == maxDepth; w.cyclic {
-		w.use(0, part{value: v})
+		w.use(0, v)
 		return
 	}
 	w.depth++
@@ -38,12 +38,12 @@ func (w *walker) describeNode(p *plan, v reflect.Value) {
 
 	w.depth--
 	w.rewind(start)
-	w.use(n.id, part{value: n.value})
+	w.use(n.id, n.value)
 }
 
 // canonical returns the table's equal of the value described since start, or else what build makes of
 // the value's parts. size is the memory that such a value holds besides its parts.
-func (w *walker) canonical(start mark, size int, build func(parts []part) reflect.Value) node {
+func (w *walker) canonical(start mark, size int, build func(parts []reflect.Value) reflect.Value) node {
 	key, parts := w.key[start.key:], w.parts[start.parts:]
 	if w.strays != start.strays {
 		return node{value: build(parts)}
@@ -57,10 +57,10 @@ func (w *walker) canonical(start mark, size int, build func(parts []part) reflec
 
 func (w *walker) pointer(p *plan, v reflect.Value, start mark) node {
 	w.describe(p.elem, v.Elem())
-	return w.canonical(start, int(p.elem.typ.Size()), func(parts []part) reflect.Value {
+	return w.canonical(start, int(p.elem.typ.Size()), func(parts []reflect.Value) reflect.Value {
 		out := reflect.New(p.elem.typ)
 		out.Elem().Set(v.Elem())
-		fill(p.elem, out.Elem(), parts)
+		w.fill(p.elem, out.Elem(), parts)
 		return out
 	})
 }
@@ -71,11 +71,11 @@ func (w *walker) slice(p *plan, v reflect.Value, start mark) node {
 	for i := range n {
 		w.describe(p.elem, v.Index(i))
 	}
-	return w.canonical(start, sliceHeader+n*int(p.elem.typ.Size()), func(parts []part) reflect.Value {
+	return w.canonical(start, sliceHeader+n*int(p.elem.typ.Size()), func(parts []reflect.Value) reflect.Value {
 		out := reflect.MakeSlice(p.typ, n, n) // with no spare capacity, an append copies
 		reflect.Copy(out, v)
 		for i := range n {
-			parts = fill(p.elem, out.Index(i), parts)
+			parts = w.fill(p.elem, out.Index(i), parts)
 		}
 		return out
 	})
@@ -83,7 +83,7 @@ func (w *walker) slice(p *plan, v reflect.Value, start mark) node {
 
 func (w *walker) bytes(v reflect.Value, start mark) node {
 	w.key = append(w.key, v.Bytes()...)
-	return w.canonical(start, sliceHeader+v.Len(), func([]part) reflect.Value {
+	return w.canonical(start, sliceHeader+v.Len(), func([]reflect.Value) reflect.Value {
 		return reflect.ValueOf(slices.Clip(slices.Clone(v.Bytes())))
 	})
 }
@@ -92,10 +92,10 @@ func (w *walker) boxed(p *plan, v reflect.Value, start mark) node {
 	held := w.plans.of(v.Elem().Type())
 	w.number(held.id)
 	w.describe(held, v.Elem())
-	return w.canonical(start, int(p.typ.Size()+held.typ.Size()), func(parts []part) reflect.Value {
+	return w.canonical(start, int(p.typ.Size()+held.typ.Size()), func(parts []reflect.Value) reflect.Value {
 		value, out := reflect.New(held.typ).Elem(), reflect.New(p.typ).Elem()
 		value.Set(v.Elem())
-		fill(held, value, parts)
+		w.fill(held, value, parts)
 		out.Set(value)
 		return out
 	})
@@ -145,12 +145,12 @@ func (w *walker) stringMap(p *plan, v reflect.Value, start mark) node {
 			w.describe(p.elem, e.value)
 		}
 	}
-	return w.canonical(start, mapSize(p, len(entries)), func(parts []part) reflect.Value {
+	return w.canonical(start, mapSize(p, len(entries)), func(parts []reflect.Value) reflect.Value {
 		out := reflect.MakeMapWithSize(p.typ, len(entries))
 		for _, e := range entries {
-			parts = fill(p.key, e.key, parts)
+			parts = w.fill(p.key, e.key, parts)
 			if !mayHoldSecret(e) {
-				parts = fill(p.elem, e.value, parts)
+				parts = w.fill(p.elem, e.value, parts)
 			}
 			out.SetMapIndex(e.key, e.value)
 		}

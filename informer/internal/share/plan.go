@@ -18,7 +18,7 @@ const (
 	opInt
 	opUint
 	opFloat
-	opText     // a string that is spelt out in its holder's key and never replaced
+	opText     // a string that is never replaced
 	opLocation // a *time.Location, which is compared by address
 	opStruct
 

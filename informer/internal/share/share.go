@@ -1,7 +1,7 @@
 // Package share makes objects point at one copy of whatever they have in common.
 //
-// An object is walked bottom-up. Each string, pointer, slice, map and interface value is described by
-// a key, which spells out its scalars and gives its parts by their ids in a table. Equal keys mean
+// An object is walked bottom-up. Each node (a pointer, slice, map or interface value) is described by a key,
+// which spells out its scalars and strings, and gives its nodes by their ids in a table. Equal keys mean
 // equal values, so nothing is ever compared in depth. If the table has the key, its value is used.
 // If not, a copy of the exact size is built from the canonical parts, and offered to the table.
 //
@@ -49,7 +49,7 @@ func (s *Sharer) Content(content map[string]any) map[string]any {
 		} else {
 			value = s.value(value)
 		}
-		out[s.w.table.text(key).value] = value
+		out[s.w.table.text(key)] = value
 	}
 	return out
 }
@@ -60,7 +60,7 @@ func (s *Sharer) metadata(metadata map[string]any) map[string]any {
 		if key != "name" && key != "uid" && key != "resourceVersion" {
 			value = s.value(value)
 		}
-		out[s.w.table.text(key).value] = value
+		out[s.w.table.text(key)] = value
 	}
 	return out
 }

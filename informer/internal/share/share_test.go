@@ -51,7 +51,7 @@ func TestTheTableStaysWithinItsBudget(t *testing.T) {
 				}
 			}
 			assert.Less(t, most, int64(share.Budget))
-			assert.Greater(t, most, int64(share.Budget/4), "the table was in use")
+			assert.Greater(t, most, int64(share.Budget/8), "the table was in use")
 			runtime.KeepAlive(s)
 		})
 	}

@@ -19,19 +19,18 @@ const (
 	slotCost = 80
 )
 
-// A text is a canonical string, and a node is a canonical pointer, slice, map or interface value.
-// The id stands for the entry in the keys of its holders, and is never used again.
-type (
-	text struct {
-		id    uint64
-		value string
-	}
-	node struct {
-		id    uint64
-		value reflect.Value
-		size  int
-	}
-)
+// A node is a canonical pointer, slice, map or interface value.
+type node struct {
+	id    uint64 // stands for the node in the keys of its holders, and is never used again
+	value reflect.Value
+	size  int // its key, itself and its strings, but not the nodes that it holds
+}
+
+// A text is a canonical string. Its id tells only when it came.
+type text struct {
+	id    uint64
+	value string
+}
 
 type generation struct {
 	texts map[string]text
@@ -54,8 +53,8 @@ func (g *generation) reserve(size int) bool {
 // own, which is emptied often. One that a second object uses is proven, and moves to the young generation.
 // When that is full it becomes the old one, and whatever was left unused in the old one is dropped.
 //
-// A value's parts are looked up, and so moved, just before the value is. A value therefore never
-// outlasts its parts in the table, and the sum of shallow sizes is all the memory that it keeps alive.
+// The nodes that a node holds are looked up, and so moved, just before it is. It therefore never
+// outlasts them in the table, and the sum of the sizes bounds all the memory that the table keeps alive.
 type table struct {
 	unproven, young, old generation
 	lastID               uint64
@@ -73,30 +72,28 @@ func (t *table) nextObject() {
 	}
 }
 
-// text returns the canonical form of s. Its id is 0 if the table did not take it.
-func (t *table) text(s string) text {
+// text returns the canonical form of s.
+func (t *table) text(s string) string {
 	if len(s) > maxString {
-		return text{value: s}
+		return s
 	}
 	e, ok := t.young.texts[s]
 	if ok {
-		return e
+		return e.value
 	}
 	if e, ok = t.unproven.texts[s]; !ok {
 		e, ok = t.old.texts[s]
 	}
-	switch {
-	case ok && e.id <= t.earlier && t.young.reserve(len(s)):
-		t.young.texts[e.value] = e
-	case ok:
-	case t.unproven.reserve(len(s)):
+	if !ok {
 		t.lastID++
 		e = text{id: t.lastID, value: strings.Clone(s)} // s may be a piece of a large string
-		t.unproven.texts[e.value] = e
-	default:
-		e.value = s
+		if t.unproven.reserve(len(s)) {
+			t.unproven.texts[e.value] = e
+		}
+	} else if e.id <= t.earlier && t.young.reserve(len(s)) {
+		t.young.texts[e.value] = e
 	}
-	return e
+	return e.value
 }
 
 func (t *table) find(key []byte) (node, bool) {
@@ -107,7 +104,7 @@ func (t *table) find(key []byte) (node, bool) {
 	if e, ok = t.unproven.nodes[string(key)]; !ok {
 		e, ok = t.old.nodes[string(key)]
 	}
-	if ok && e.id <= t.earlier && t.young.reserve(len(key)+e.size) {
+	if ok && e.id <= t.earlier && t.young.reserve(e.size) {
 		t.young.nodes[string(key)] = e
 	}
 	return e, ok
@@ -115,7 +112,8 @@ func (t *table) find(key []byte) (node, bool) {
 
 // add offers a value that holds size bytes besides its parts. The id is 0 if the table did not take it.
 func (t *table) add(key []byte, value reflect.Value, size int) (id uint64) {
-	if len(key)+size > maxNode || !t.unproven.reserve(len(key)+size) {
+	size += 2 * len(key) // the key spells out the value's strings, so it is as long as they are
+	if size > maxNode || !t.unproven.reserve(size) {
 		return 0
 	}
 	t.lastID++

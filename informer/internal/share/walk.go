@@ -13,20 +13,15 @@ const (
 	maxScratch = 4 << 10
 )
 
-// A part is the replacement for one string, or for one value of the other replaced kinds.
-type part struct {
-	text  string
-	value reflect.Value
-}
-
 // A walker visits a value in two steps. describe appends the value's key to key, and the replacements
-// for what it holds to parts. fill takes the same path through a copy, and sets those replacements.
+// for the nodes that it holds to parts. fill takes the same path through a copy, and sets those
+// replacements. Only fill looks up strings, as most values are found whole and never filled.
 type walker struct {
 	table table
 	plans plans
 
 	key    []byte
-	parts  []part
+	parts  []reflect.Value
 	strays int // counts the values met that are not in the table; their holders cannot be either
 	depth  int
 	cyclic bool
@@ -41,6 +36,7 @@ func (w *walker) begin() {
 }
 
 func (w *walker) end() {
+	clear(w.parts[:cap(w.parts)])
 	if cap(w.parts) > maxScratch || cap(w.key) > 16*maxScratch {
 		w.key, w.parts = nil, nil
 	}
@@ -51,7 +47,7 @@ func (w *walker) replaceIn(v reflect.Value) {
 	p, start := w.plans.of(v.Type()), w.mark()
 	w.describe(p, v)
 	if !w.cyclic {
-		fill(p, v, w.parts[start.parts:])
+		w.fill(p, v, w.parts[start.parts:])
 	}
 	w.rewind(start)
 }
@@ -62,7 +58,6 @@ type mark struct{ key, parts, strays int }
 func (w *walker) mark() mark { return mark{len(w.key), len(w.parts), w.strays} }
 
 func (w *walker) rewind(to mark) {
-	clear(w.parts[to.parts:])
 	w.key, w.parts = w.key[:to.key], w.parts[:to.parts]
 }
 
@@ -75,7 +70,7 @@ func (w *walker) number(n uint64) {
 }
 
 // use records the replacement for a value. An id of 0 says that it is not in the table.
-func (w *walker) use(id uint64, replacement part) {
+func (w *walker) use(id uint64, replacement reflect.Value) {
 	if id == 0 {
 		w.strays++
 	}
@@ -89,12 +84,12 @@ func (w *walker) describe(p *plan, v reflect.Value) {
 		for i, field := range p.fields {
 			w.describe(field, v.Field(i))
 		}
-	case opString:
-		if s := v.String(); s == "" {
-			w.number(0)
+	case opString, opText:
+		if s := v.String(); len(s) > maxString {
+			w.strays++
 		} else {
-			t := w.table.text(s)
-			w.use(t.id, part{text: t.value})
+			w.number(uint64(len(s)))
+			w.key = append(w.key, s...)
 		}
 	case opPointer, opSlice, opMap, opInterface, opBytes:
 		if v.IsNil() {
@@ -114,9 +109,6 @@ func (w *walker) describe(p *plan, v reflect.Value) {
 		w.number(v.Uint())
 	case opFloat:
 		w.number(math.Float64bits(v.Float()))
-	case opText:
-		w.number(uint64(v.Len()))
-		w.key = append(w.key, v.String()...)
 	case opLocation:
 		w.number(uint64(v.Pointer()))
 	case opForeign:
@@ -127,19 +119,18 @@ func (w *walker) describe(p *plan, v reflect.Value) {
 }
 
 // fill sets the replacements that describe recorded for v, and returns those that are left.
-func fill(p *plan, v reflect.Value, parts []part) []part {
+func (w *walker) fill(p *plan, v reflect.Value, parts []reflect.Value) []reflect.Value {
 	switch {
 	case p.op == opStruct:
 		for i, field := range p.fields {
 			if field.replaces {
-				parts = fill(field, v.Field(i), parts)
+				parts = w.fill(field, v.Field(i), parts)
 			}
 		}
 	case p.op == opString && v.Len() > 0:
-		v.SetString(parts[0].text)
-		return parts[1:]
+		v.SetString(w.table.text(v.String()))
 	case p.op > opString && !v.IsNil():
-		v.Set(parts[0].value)
+		v.Set(parts[0])
 		return parts[1:]
 	}
 	return parts

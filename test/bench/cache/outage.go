@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,21 +16,25 @@ import (
 	"github.com/oarlock-go/oarlock/test/bench/report"
 )
 
-// outage stops the API server for 30 s. It times from the server's being ready again until a cache has
-// an object that was created at that moment.
+// outage stops the API server for 30 s. It times from the server's being ready again until the last of ten
+// caches has an object that was created at that moment. One alone would measure the luck of its back-off.
 func (s *seeder) outage(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(klog.NewContext(ctx, klog.Logger{})) // the informers would log the outage
 	defer cancel()
 	client := s.cluster.Client
-	ours, err := informer.NewInformer(client, &corev1.ConfigMap{}, informer.WatchOptions{})
-	if err != nil {
-		return err
-	}
-	theirs := informers.NewSharedInformerFactory(client, 0).Core().V1().ConfigMaps().Informer()
-	go ours.RunWithContext(ctx)
-	go theirs.RunWithContext(ctx)
-	if err := informer.WaitForSync(ctx, ours, theirs); err != nil {
-		return err
+	var stores [2][]cache.Store // ours, and client-go's
+	for range 10 {
+		ours, err := informer.NewInformer(client, &corev1.ConfigMap{}, informer.WatchOptions{})
+		if err != nil {
+			return err
+		}
+		theirs := informers.NewSharedInformerFactory(client, 0).Core().V1().ConfigMaps().Informer()
+		go ours.RunWithContext(ctx)
+		go theirs.RunWithContext(ctx)
+		if err := informer.WaitForSync(ctx, ours, theirs); err != nil {
+			return err
+		}
+		stores[0], stores[1] = append(stores[0], ours.GetStore()), append(stores[1], theirs.GetStore())
 	}
 
 	time.Sleep(2 * time.Second) // the reflector takes a watch that ends within a second for a fault
@@ -48,9 +53,10 @@ func (s *seeder) outage(ctx context.Context) error {
 	}
 
 	var seconds [2]float64
+	stale := func(store cache.Store) bool { return !slices.Contains(store.ListKeys(), "default/fresh") }
 	if err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 3*time.Minute, true, func(context.Context) (bool, error) {
-		for i, store := range []cache.Store{ours.GetStore(), theirs.GetStore()} {
-			if _, fresh, _ := store.GetByKey("default/fresh"); fresh && seconds[i] == 0 {
+		for i := range stores {
+			if seconds[i] == 0 && !slices.ContainsFunc(stores[i], stale) {
 				seconds[i] = time.Since(ready).Seconds()
 			}
 		}
@@ -58,6 +64,6 @@ func (s *seeder) outage(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	report.Print(report.Row{Work: "Cache stale after a 30 s outage has ended", Against: string(clientGo), Unit: "s", Ours: seconds[0], Theirs: seconds[1], AtMost: new(5.0)})
+	report.Print(report.Row{Work: "Last of ten caches fresh, after a 30 s outage has ended", Against: string(clientGo), Unit: "s", Ours: seconds[0], Theirs: seconds[1], AtMost: new(5.0)})
 	return nil
 }
