@@ -40,9 +40,13 @@ func (r *run) listKindsOf(ctx context.Context, members []*member) {
 	r.listKinds(ctx, kinds)
 }
 
-// listKinds lists the kinds that have not been listed yet. A nil mapping is looked up.
+// listKinds lists the kinds that have not been listed yet, or whose new version
+// was not served at the time. A nil mapping is looked up.
 func (r *run) listKinds(ctx context.Context, kinds map[schema.GroupKind]*meta.RESTMapping) {
-	todo := slices.DeleteFunc(slices.Collect(maps.Keys(kinds)), func(kind schema.GroupKind) bool { return r.listings[kind] != nil })
+	todo := slices.DeleteFunc(slices.Collect(maps.Keys(kinds)), func(kind schema.GroupKind) bool {
+		l := r.listings[kind]
+		return l != nil && !apierrors.IsNotFound(l.err)
+	})
 	results := make([]listing, len(todo))
 	r.inParallel(len(todo),
 		func(i int) { results[i] = r.listKind(ctx, todo[i], kinds[todo[i]]) },
@@ -65,6 +69,9 @@ func (r *run) listKind(ctx context.Context, kind schema.GroupKind, mapping *meta
 		if l.mapping, l.err = r.locate(ctx, kind); l.mapping != nil {
 			l.objects, l.err = r.listLabelled(ctx, l.mapping)
 		}
+	}
+	if apierrors.IsMethodNotSupported(l.err) {
+		return listing{} // The server stores no such objects: it is a review, or the like.
 	}
 	if l.err != nil {
 		l.err = fmt.Errorf("look for %s objects to remove: %w", kind, l.err)

@@ -15,8 +15,8 @@ import (
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 )
 
-// KeepAnnotation, with any value but "false", marks an object that is never
-// pruned, deleted or recreated. It counts on the live object, so it can come
+// KeepAnnotation marks an object that is never pruned, deleted or recreated,
+// with any value but "false". It is read from the live object, so it can come
 // from the manifest or be added by hand. Helm's "helm.sh/resource-policy: keep"
 // does the same.
 const KeepAnnotation = "oarlock-go.github.io/keep"

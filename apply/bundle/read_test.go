@@ -172,9 +172,10 @@ type endless struct{}
 func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestReadRefusesInputPastItsLimits(t *testing.T) {
-	laughs := configMapYAML("a") + "l0: &l0 [x, x]\n"
+	var laughs strings.Builder
+	laughs.WriteString("l0: &l0 [x, x]\n")
 	for i := 1; i < 60; i++ {
-		laughs += fmt.Sprintf("l%d: &l%[1]d [*l%d, *l%[2]d]\n", i, i-1)
+		fmt.Fprintf(&laughs, "l%d: &l%[1]d [*l%d, *l%[2]d]\n", i, i-1)
 	}
 	long := configMapYAML("a") + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]\n"
 	for _, tc := range []struct {
@@ -182,7 +183,7 @@ func TestReadRefusesInputPastItsLimits(t *testing.T) {
 		want string
 	}{
 		{endless{}, "over the limit of 64 MiB"},
-		{strings.NewReader(laughs), "aliases expand past the limit"},
+		{strings.NewReader(laughs.String()), "aliases expand past the limit"},
 		{strings.NewReader(long), "line 6: aliases expand past the limit"},
 		{strings.NewReader("a: &a [*a]"), "limit of 200 levels"},
 		{strings.NewReader("a: " + strings.Repeat("[", 300) + strings.Repeat("]", 300)), "limit of 200 levels"},

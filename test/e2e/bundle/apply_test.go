@@ -169,3 +169,43 @@ func TestDocumentedVerbsInTwoNamespacesSuffice(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, apply.Deleted, report.Entries[1].Action)
 }
+
+func TestMemberSurvivesAMoveToAnotherVersion(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	group := ns + ".example.com"
+	b := newBundle(t, cluster.Config, ns, "set")
+	first := mustApply(t, b, read(t, crd(group, "size"), widget(group, "stays", "size: s"), widget(group, "goes", "size: s")))
+
+	v2 := strings.Replace(crd(group, "size"), "versions: [{name: v1,",
+		"versions: [{name: v1, served: false, storage: false, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}, {name: v2,", 1)
+	upgrade := read(t, v2, strings.Replace(widget(group, "stays", "size: m"), "/v1", "/v2", 1))
+	for _, dryRun := range []bool{true, false} {
+		report, err := b.Apply(t.Context(), upgrade, bundle.ApplyOptions{DryRun: dryRun})
+		require.NoError(t, err)
+		require.Len(t, report.Entries, 3)
+		assert.Equal(t, apply.Updated, report.Entries[1].Action)
+		assert.Equal(t, "Widget "+ns+"/goes: deleted", report.Entries[2].String())
+		if !dryRun {
+			assert.Equal(t, first.Entries[2].Object.GetUID(), report.Entries[1].Object.GetUID())
+			assert.Nil(t, live(t, cluster, report.Entries[2]))
+		}
+	}
+}
+
+func TestKeptBundleWritesNothingUntilThereIsDrift(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	config, traffic := controlplane.Metered(cluster.Config, 0)
+	b := newBundle(t, config, ns, "set")
+	// The server rewrites this quantity, so it cannot be compared locally.
+	set := read(t, core("ConfigMap", "a", "data: {k: v}"), core("LimitRange", "l", "spec: {limits: [{type: Container, max: {cpu: '0.5'}}]}"))
+	mustApply(t, b, set)
+	traffic.Reset()
+	mustApply(t, b, set)
+	assert.Zero(t, traffic.Writes.Load())
+	assert.EqualValues(t, 3, traffic.Reads.Load(), "the inventory, and a list of each kind")
+
+	patchConfigMap(t, ns, "a", `{"data":{"k":"drift"}}`)
+	assert.Equal(t, []string{"data.k"}, mustApply(t, b, set).Entries[1].Changed)
+}

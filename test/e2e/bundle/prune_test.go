@@ -105,3 +105,18 @@ func TestPruneTellsBrokenDiscoveryFromAKindThatIsGone(t *testing.T) {
 	mustApply(t, newBundle(t, cluster.Config, ns, "set"), read(t, core("ConfigMap", "a")))
 	assert.Equal(t, "ConfigMap", kinds())
 }
+
+func TestMistakenKindDoesNotBlockLaterRuns(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	b := newBundle(t, cluster.Config, ns, "set")
+	good := core("ConfigMap", "a")
+	report, err := b.Apply(t.Context(), read(t, good, core("configmap", "b"), core("ConfigMapList", "c"),
+		"{apiVersion: authorization.k8s.io/v1, kind: SelfSubjectAccessReview, metadata: {name: d}}"), bundle.ApplyOptions{})
+	require.Error(t, err)
+	require.Len(t, report.Entries, 4)
+	assert.Equal(t, []string{"ConfigMap " + ns + "/a: unchanged"}, lines(mustApply(t, b, read(t, good))))
+	inventory, err := cluster.Client.CoreV1().ConfigMaps(ns).Get(t.Context(), "oarlock-bundle-set", metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, "ConfigMap", inventory.Annotations["applyset.kubernetes.io/contains-group-kinds"])
+}

@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	// IDLabel marks an inventory, and PartOfLabel its members.
-	IDLabel     = "applyset.kubernetes.io/id"
+	// IDLabel marks an inventory.
+	IDLabel = "applyset.kubernetes.io/id"
+	// PartOfLabel marks a member.
 	PartOfLabel = "applyset.kubernetes.io/part-of"
 	// FieldManager writes inventories and members.
 	FieldManager = "oarlock-bundle"
