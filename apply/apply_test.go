@@ -283,6 +283,7 @@ func TestBadInputIsAClearErrorAndSendsNothing(t *testing.T) {
 		{initial("metadata.name"), "no owner"},
 		{initial("metadata.ownerReferences[uid=a]"), "must end in a field"},
 		{initial("data[name=a].b"), "no such field"},
+		{initial("metadata.ownerReferences[nmae=a].kind"), "no such field"},
 		{noKind, "needs an apiVersion and a kind"},
 		{unknownKind, "Options.Scheme"},
 	} {
@@ -319,4 +320,28 @@ func TestRacesAreRetriedWithinBounds(t *testing.T) {
 		_, err = apply.CreateOrUpdate(ctx, configMaps, configMap("a", "1"), ours)
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
 	})
+}
+
+func TestInitialFindsAPortWhoseProtocolIsLeftOut(t *testing.T) {
+	services := fake.NewClientset().CoreV1().Services("ns")
+	version := func(nodePort int32) *corev1.Service {
+		return &corev1.Service{ObjectMeta: meta(), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{
+			{Port: 53, Protocol: corev1.ProtocolUDP}, {Port: 53, NodePort: nodePort},
+		}}}
+	}
+	mustApply(t, services, version(30001), ours, apply.Created)
+	changed := mustApply(t, services, version(30002), ours, apply.Updated).Changed
+	require.Equal(t, []string{"spec.ports[port=53,protocol=TCP].nodePort"}, changed)
+	mustApply(t, services, version(30003), apply.Options{FieldManager: "ours", Initial: changed}, apply.Unchanged)
+}
+
+// An apply is parsed as YAML, which refuses or folds some characters that JSON leaves bare.
+func TestEveryCharacterArrivesAsItIs(t *testing.T) {
+	for _, text := range []string{"a\x7fb", "a\u0085b", "a\u009fb", "\ufeffa\ufffe\uffff", "\x00\t\u00a0\u2028\U0001F600"} {
+		configMaps := fake.NewClientset().CoreV1().ConfigMaps("ns")
+		result, err := apply.CreateOrUpdate(t.Context(), configMaps, configMap("v", text), ours)
+		if assert.NoError(t, err, "%q", text) {
+			assert.Equal(t, text, result.Object.Data["v"])
+		}
+	}
 }

@@ -83,17 +83,26 @@ func unwrap[T Object](c Client[T]) (server Client[T], cache *cachedClient[T]) {
 }
 
 func (c *cachedClient[T]) Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error) {
-	defer c.forgetName(name)
+	defer c.forget(c.find(ctx, name))
 	return c.Client.Patch(ctx, name, pt, data, opts, subresources...)
 }
 
 func (c *cachedClient[T]) Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error {
-	defer c.forgetName(name)
+	defer c.forget(c.find(ctx, name))
 	return c.Client.Delete(ctx, name, opts)
 }
 
-func (c *cachedClient[T]) forgetName(name string) {
+// find returns any copy of the object, since only that tells its namespace.
+func (c *cachedClient[T]) find(ctx context.Context, name string) (T, bool) {
 	if obj, ok := c.lookup(name); ok {
+		return obj, true
+	}
+	obj, err := c.Get(ctx, name, metav1.GetOptions{})
+	return obj, err == nil
+}
+
+func (c *cachedClient[T]) forget(obj T, found bool) {
+	if found {
 		c.memo.table.Forget(keyOf(obj))
 	}
 }

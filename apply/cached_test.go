@@ -197,3 +197,18 @@ func TestMemoIsSafeForConcurrentUse(t *testing.T) {
 	f.sync()
 	assert.Equal(t, "a", f.shown.Data["v"])
 }
+
+func TestAWriteCountsBeforeTheCacheHasTheObject(t *testing.T) {
+	for want, write := range map[apply.Action]func(*cachedFixture){
+		apply.Created: func(f *cachedFixture) {
+			require.NoError(f, f.cached.Delete(f.Context(), "app", metav1.DeleteOptions{}))
+		},
+		apply.Updated: func(f *cachedFixture) { edit(f.T, f.cached, `{"data":{"v":"b"}}`) },
+	} {
+		f := newCachedFixture(t, fake.NewClientset())
+		created := mustApply(t, f.cached, configMap("v", "a"), ours, apply.Created).Object
+		write(f)
+		f.shown = created
+		f.apply(configMap("v", "a"), want)
+	}
+}

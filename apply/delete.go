@@ -100,7 +100,7 @@ func (d *deletion[T]) forget() {
 	switch {
 	case d.cache == nil || d.opts.DryRun:
 	case encode.IsNil(d.last):
-		d.cache.forgetName(d.name)
+		d.cache.forget(d.cache.lookup(d.name))
 	default:
 		d.cache.memo.table.Forget(keyOf(d.last))
 	}

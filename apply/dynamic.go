@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
@@ -21,8 +22,12 @@ func Dynamic[T Object](resource dynamic.ResourceInterface) Client[T] {
 	if encode.IsNil(resource) {
 		return unusable[T]{errNilClient}
 	}
-	if t := reflect.TypeFor[T](); t.Kind() != reflect.Pointer {
+	t := reflect.TypeFor[T]()
+	if t.Kind() != reflect.Pointer {
 		return unusable[T]{fmt.Errorf("the type argument of Dynamic must be a pointer to a struct, not %v", t)}
+	}
+	if _, ok := reflect.New(t.Elem()).Interface().(T).DeepCopyObject().(T); !ok {
+		return unusable[T]{fmt.Errorf("%v needs a DeepCopyObject method of its own", t)}
 	}
 	return dynamicClient[T]{resource}
 }
@@ -64,5 +69,10 @@ func fromContent[T Object](like T, content map[string]any) (T, error) {
 		u.SetUnstructuredContent(content)
 		return obj, nil
 	}
-	return obj, runtime.DefaultUnstructuredConverter.FromUnstructured(content, obj)
+	// Unlike the unstructured converter, JSON knows every tag that a custom type may use.
+	data, err := json.Marshal(content)
+	if err != nil {
+		return obj, err
+	}
+	return obj, json.Unmarshal(data, obj)
 }

@@ -25,7 +25,10 @@ func (r *request[T]) recreate(ctx context.Context, cause *immutableError) (Resul
 		return Result[T]{}, fmt.Errorf("%w, and a %s is never recreated, since that destroys data", cause, r.gvk.Kind)
 	}
 	// The initial fields keep their live values: the caller did not ask for a reset.
-	body := r.leavingInitial(old.content, nil, nil)
+	body := runtime.DeepCopyJSON(r.body)
+	for _, path := range r.initial {
+		path.Copy(body, old.content)
+	}
 	if err := r.validateReplacement(ctx, body, old); err != nil {
 		return Result[T]{}, fmt.Errorf("not recreated, since the server refuses the new object: %w", err)
 	}

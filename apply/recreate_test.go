@@ -87,3 +87,13 @@ func TestRecreateGivesUpOnAnObjectThatLingers(t *testing.T) {
 		assert.ErrorIs(t, err, apply.ErrTerminating)
 	})
 }
+
+func TestRecreateKeepsAnInitialFieldThatDesiredOmits(t *testing.T) {
+	client := fake.NewClientset()
+	secrets, opts := client.CoreV1().Secrets("ns"), recreating
+	opts.Initial = []string{"data.password"}
+	mustApply(t, secrets, secret("generated"), opts, apply.Created)
+	failing(client, "patch", immutable())
+	result := mustApply(t, secrets, &corev1.Secret{ObjectMeta: meta(), Type: "new"}, opts, apply.Recreated)
+	assert.Equal(t, "generated", string(result.Object.Data["password"]))
+}

@@ -76,3 +76,10 @@ func TestSecretValuesStayOutOfLogsAndPaths(t *testing.T) {
 	assert.Contains(t, logged, "data.password")
 	assert.NotRegexp(t, "hunter|aHVudGVy", logged)
 }
+
+func TestAKeyWithNilBytesIsSet(t *testing.T) {
+	secrets := fake.NewClientset().CoreV1().Secrets("ns")
+	desired := &corev1.Secret{ObjectMeta: meta(), Data: map[string][]byte{"tls.crt": nil}}
+	assert.Contains(t, mustApply(t, secrets, desired, ours, apply.Created).Object.Data, "tls.crt")
+	mustApply(t, secrets, desired, ours, apply.Unchanged)
+}

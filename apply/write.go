@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
 )
 
@@ -96,13 +96,9 @@ func (r *request[T]) bodyFor(live *snapshot[T]) map[string]any {
 	if len(r.initial) == 0 {
 		return r.body
 	}
-	return r.leavingInitial(live.content, live.applied, live.applied.Union(r.others(live.managers)))
-}
-
-func (r *request[T]) leavingInitial(live map[string]any, ours, all fieldset.Set) map[string]any {
-	body := runtime.DeepCopyJSON(r.body)
+	body, all := runtime.DeepCopyJSON(r.body), live.applied.Union(r.others(live.managers))
 	for _, path := range r.initial {
-		path.Leave(body, live, ours, all)
+		path.Leave(body, live.content, live.applied, all)
 	}
 	return body
 }
@@ -120,7 +116,7 @@ func (r *request[T]) apply(ctx context.Context, body map[string]any) (T, error) 
 }
 
 func (r *request[T]) patch(ctx context.Context, pt types.PatchType, body any, force *bool) (none T, _ error) {
-	data, err := json.Marshal(body)
+	data, err := encode.Patch(body)
 	if err != nil {
 		return none, err
 	}

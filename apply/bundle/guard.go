@@ -2,7 +2,6 @@ package bundle
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/retry"
+	"github.com/oarlock-go/oarlock/apply/internal/encode"
 )
 
 // guard is the client that package apply gets for one member. It answers the
@@ -58,7 +58,7 @@ func (g *guard) Patch(ctx context.Context, name string, pt types.PatchType, data
 		if g.last != nil {
 			body.SetResourceVersion(g.last.GetResourceVersion())
 		}
-		if data, err = json.Marshal(body.Object); err != nil {
+		if data, err = encode.Patch(body.Object); err != nil {
 			return nil, err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -40,29 +41,35 @@ func dropZeroStructs(v reflect.Value, encoded any, root bool) {
 	case reflect.Map:
 		if entries, ok := encoded.(map[string]any); ok && v.Type().Key().Kind() == reflect.String {
 			for key, value := range v.Seq2() {
+				if value.Type() == reflect.TypeFor[[]byte]() && value.IsNil() {
+					entries[key.String()] = "" // an empty value of a Secret, which JSON made null
+				}
 				dropZeroStructs(value, entries[key.String()], false)
 			}
 		}
 	case reflect.Struct:
 		fields, ok := encoded.(map[string]any)
 		if ok && !reflect.PointerTo(v.Type()).Implements(reflect.TypeFor[json.Marshaler]()) {
-			dropZeroFields(v, fields, root)
+			dropZeroFields(v, fields, root, nil)
 		}
 	}
 }
 
-func dropZeroFields(v reflect.Value, fields map[string]any, root bool) {
+// dropZeroFields leaves alone the names in hidden, which an embedding struct has taken.
+func dropZeroFields(v reflect.Value, fields map[string]any, root bool, hidden []string) {
+	var embedded []reflect.Value
 	for field, value := range v.Fields() {
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if field.Anonymous && name == "" {
-			dropZeroStructs(value, fields, root)
+		if inner := reflect.Indirect(value); field.Anonymous && name == "" && inner.Kind() == reflect.Struct {
+			embedded = append(embedded, inner)
 			continue
 		}
 		name = cmp.Or(name, field.Name)
 		encoded, ok := fields[name]
-		if !ok || !field.IsExported() {
+		if !ok || !field.IsExported() || slices.Contains(hidden, name) {
 			continue
 		}
+		hidden = append(hidden, name)
 		dropZeroStructs(value, encoded, false)
 		if value.Kind() != reflect.Struct || !strings.Contains(options, "omitempty") {
 			continue
@@ -72,5 +79,8 @@ func dropZeroFields(v reflect.Value, fields map[string]any, root bool) {
 		if members, ok := encoded.(map[string]any); zero || ok && len(members) == 0 {
 			delete(fields, name)
 		}
+	}
+	for _, inner := range embedded {
+		dropZeroFields(inner, fields, root, hidden)
 	}
 }

@@ -43,3 +43,27 @@ func (p Path) leaveInField(desired, live map[string]any, ours, all Set) {
 		delete(desired, name)
 	}
 }
+
+// Copy gives the field in desired the value that it has in live, or none.
+func (p Path) Copy(desired, live map[string]any) {
+	s := p[0]
+	value := live[s.field]
+	switch {
+	case len(p) == 1 && value == nil:
+		delete(desired, s.field)
+	case len(p) == 1:
+		desired[s.field] = runtime.DeepCopyJSONValue(value)
+	case s.item != nil:
+		items, liveItems := asList(desired[s.field]), asList(value)
+		if i, j := s.find(items), s.find(liveItems); i >= 0 && j >= 0 {
+			p[1:].Copy(asMap(items[i]), asMap(liveItems[j]))
+		}
+	case asMap(desired[s.field]) != nil:
+		p[1:].Copy(asMap(desired[s.field]), asMap(value))
+	default:
+		child := map[string]any{}
+		if p[1:].Copy(child, asMap(value)); len(child) > 0 {
+			desired[s.field] = child
+		}
+	}
+}

@@ -87,7 +87,11 @@ func unquote(text string) string {
 func (s step) find(list []any) int {
 	return slices.IndexFunc(list, func(item any) bool {
 		for name, want := range s.item {
-			if got, ok := asMap(item)[name]; !ok || fmt.Sprint(got) != want {
+			got, ok := asMap(item)[name]
+			if !ok && name == "protocol" {
+				got, ok = "TCP", true // the default, which the server puts into a port's key
+			}
+			if !ok || fmt.Sprint(got) != want {
 				return false
 			}
 		}
@@ -118,6 +122,11 @@ func (p Path) InType(t reflect.Type) bool {
 		}
 		if s.item != nil {
 			t = t.Elem()
+		}
+		for name := range s.item {
+			if fieldType(t, name) == nil {
+				return false
+			}
 		}
 	}
 	return true
