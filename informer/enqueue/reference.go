@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -109,11 +110,8 @@ func (r Reference[From, To]) matters(old, updated To) bool {
 	return !isResync(old, updated) && (r.Changed == nil || r.Changed(old, updated))
 }
 
-// isResync reports whether an update only repeats a known state. Fake clientsets
-// set no resourceVersion, so there only the very same object counts as a repeat.
+// isResync reports whether an update only repeats a known state. The version
+// alone cannot say so, since fake clientsets never move it.
 func isResync(old, updated metav1.Object) bool {
-	if version := updated.GetResourceVersion(); version != "" {
-		return version == old.GetResourceVersion()
-	}
-	return isSamePointer(old, updated)
+	return old.GetResourceVersion() == updated.GetResourceVersion() && reflect.DeepEqual(old, updated)
 }

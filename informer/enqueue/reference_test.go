@@ -114,8 +114,15 @@ func TestResyncsWakeNobody(t *testing.T) {
 		assert.Empty(t, r.woken())
 
 		r.groups.OnUpdate(at("1"), at("2"))
-		r.groups.OnUpdate(at(""), at(""))
-		assert.Equal(t, []string{"a/n", "a/n"}, r.woken())
+		assert.Equal(t, []string{"a/n"}, r.woken())
+
+		// A fake keeps whichever version an object was created with.
+		for _, version := range []string{"", "1"} {
+			edited := at(version)
+			edited.Annotations = map[string]string{"edited": "yes"}
+			r.groups.OnUpdate(at(version), edited)
+			assert.Equal(t, []string{"a/n"}, r.woken())
+		}
 	}
 }
 

@@ -87,6 +87,12 @@ func validate[From, To metav1.Object](ctx context.Context, referrers, targets So
 	return ctx.Err()
 }
 
+// isNil also sees a nil pointer inside an interface.
+func isNil(v any) bool {
+	value := reflect.ValueOf(v)
+	return v == nil || value.Kind() == reflect.Pointer && value.IsNil()
+}
+
 // synced is a [cache.DoneChecker] for several handlers.
 type synced struct {
 	name string

@@ -74,13 +74,17 @@ func runManager(t *testing.T, restConfig *rest.Config, options ctrlcache.Options
 		Controller: config.Controller{SkipNameValidation: new(true)},
 	})
 	require.NoError(t, err)
-	nodes, err := manager.GetCache().GetInformer(t.Context(), &VirtualNode{})
-	require.NoError(t, err)
-	groups, err := manager.GetCache().GetInformer(t.Context(), &BackendGroup{})
-	require.NoError(t, err)
 
 	registered := make(chan cache.DoneChecker, 1)
 	references := source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		nodes, err := manager.GetCache().GetInformer(ctx, &VirtualNode{})
+		if err != nil {
+			return err
+		}
+		groups, err := manager.GetCache().GetInformer(ctx, &BackendGroup{})
+		if err != nil {
+			return err
+		}
 		synced, err := enqueue.Referrers(ctx, nodes, groups, backendGroupsOfNodes(), func(name types.NamespacedName) {
 			queue.Add(reconcile.Request{NamespacedName: name})
 		})
