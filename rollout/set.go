@@ -160,11 +160,11 @@ func (s *set) run(ctx context.Context, c dynamic.Interface) (trouble error) {
 }
 
 func (s *set) conclude(ctx context.Context, trouble error) (Report, error) {
-	report := Report{Objects: make([]Outcome, len(s.followers))}
+	report := Report{Entries: make([]Entry, len(s.followers))}
 	var failures []error
 	var waiting []string
 	for i, f := range s.followers {
-		o := Outcome{Ref: f.ref, Status: f.status}
+		o := Entry{Ref: f.ref, Status: f.status}
 		if f.err != nil {
 			o.Err = fmt.Errorf("wait for %s: %w", f.ref, f.err)
 			failures = append(failures, o.Err)
@@ -172,7 +172,7 @@ func (s *set) conclude(ctx context.Context, trouble error) (Report, error) {
 			waiting = append(waiting, fmt.Sprintf("%s (%s)", f.ref, f.status))
 			trouble = cmp.Or(trouble, f.trouble)
 		}
-		report.Objects[i] = o
+		report.Entries[i] = o
 	}
 	outstanding := "outstanding: " + listSome(waiting, ", ")
 	switch {

@@ -40,12 +40,12 @@ type WaitAllOptions struct {
 
 // Report is the result of [WaitAll].
 type Report struct {
-	// Objects has one entry for each object, in the order given.
-	Objects []Outcome
+	// Entries has one for each object, in the order given.
+	Entries []Entry
 }
 
-// Outcome is how far one object of a set had come when the wait ended.
-type Outcome struct {
+// Entry is how far one object of a set had come when the wait ended.
+type Entry struct {
 	Ref    Ref
 	Status Status
 	// Err is what [Wait] would have returned, but nil for an object that was
@@ -54,9 +54,9 @@ type Outcome struct {
 }
 
 // Outstanding returns the objects that are not complete.
-func (r Report) Outstanding() []Outcome {
-	var outstanding []Outcome
-	for _, o := range r.Objects {
+func (r Report) Outstanding() []Entry {
+	var outstanding []Entry
+	for _, o := range r.Entries {
 		if !o.Status.Done() {
 			outstanding = append(outstanding, o)
 		}

@@ -92,7 +92,7 @@ func TestWaitAllUsesOneWatchPerKindAndNamespace(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, 30*time.Second, time.Since(start))
 		assert.Empty(t, report.Outstanding())
-		assert.Equal(t, "Deployment elsewhere/a", report.Objects[2].Ref.String())
+		assert.Equal(t, "Deployment elsewhere/a", report.Entries[2].Ref.String())
 		rolled := []string{"Progressing Updating", "Complete RolledOut"}
 		assert.Equal(t, map[string][]string{
 			"Deployment demo/a": rolled, "Deployment demo/b": rolled, "Deployment elsewhere/a": rolled,
@@ -132,8 +132,8 @@ func TestWaitAllListsWhatIsOutstanding(t *testing.T) {
 		assert.NotErrorIs(t, err, context.Canceled)
 		assert.ErrorContains(t, err, "outstanding: Deployment demo/web")
 		assert.Equal(t, []string{"web Updating", "migrate JobFailed", "web NotFound"}, outstanding(report))
-		assert.NoError(t, report.Objects[0].Err)
-		assert.ErrorIs(t, report.Objects[1].Err, rollout.ErrFailed)
+		assert.NoError(t, report.Entries[0].Err)
+		assert.ErrorIs(t, report.Entries[1].Err, rollout.ErrFailed)
 		assert.Zero(t, time.Since(start))
 	})
 	bubble(t, "on a refusal", func(t *testing.T) {
@@ -180,7 +180,7 @@ func TestWaitAllFindsTheKindOfACustomType(t *testing.T) {
 	scheme.AddKnownTypeWithName(widgetKind(), typed)
 	report, err := waitAll(t, newDynamic(newWidget()), rollout.WaitAllOptions{Scheme: scheme, Grace: -1}, typed)
 	require.NoError(t, err)
-	assert.Equal(t, "Widget demo/sample", report.Objects[0].Ref.String())
+	assert.Equal(t, "Widget demo/sample", report.Entries[0].Ref.String())
 }
 
 func TestWaitAllRefusesBadInputBeforeAnyRequest(t *testing.T) {

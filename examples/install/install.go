@@ -107,7 +107,7 @@ func (c cluster) wait(ctx context.Context, opts options, report bundle.Report, s
 			}
 		},
 	})
-	if len(waited.Objects) > 0 {
+	if len(waited.Entries) > 0 {
 		printLine(stdout, "%d of %d rolled out", len(objects)-len(waited.Outstanding()), len(objects))
 	}
 	if errors.Is(err, context.DeadlineExceeded) {

@@ -183,7 +183,7 @@ func TestAJobWithATTLKeepsItsVerdict(t *testing.T) {
 			replay(t, written, func(event watch.Event) bool { return event.Type == watch.Deleted })
 			report, err := rollout.WaitAll(ctx, cluster.Dynamic, cluster.Mapper(), []rollout.Object{written}, rollout.WaitAllOptions{})
 			require.NoError(t, err)
-			assert.Equal(t, rollout.ReasonVanished, report.Objects[0].Status.Reason)
+			assert.Equal(t, rollout.ReasonVanished, report.Entries[0].Status.Reason)
 		})
 	}
 }
@@ -248,7 +248,7 @@ func TestWaitAllOnAMixedSet(t *testing.T) {
 	})
 	require.NoError(t, err)
 	var reasons []string
-	for _, o := range report.Objects {
+	for _, o := range report.Entries {
 		reasons = append(reasons, o.Status.Reason)
 	}
 	assert.Equal(t, strings.Fields("NoStatus Established Available Exists Ready Succeeded RolledOut RolledOut RolledOut RolledOut RolledOut"), reasons)
