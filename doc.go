@@ -1,0 +1,40 @@
+// Package oarlock is a library for people who write Kubernetes controllers,
+// operators and node agents. It builds on client-go, works beside
+// controller-runtime, and runs on fake clientsets. This package only maps each
+// job to the package that does it.
+//
+// Writing:
+//
+//   - Make one object what you say, or delete it if it is yours:
+//     [github.com/oarlock-go/oarlock/apply].
+//   - Install, upgrade, prune and remove a set of manifests:
+//     [github.com/oarlock-go/oarlock/apply/bundle].
+//   - Know whether it has rolled out, learn why not, wait for it, or go back:
+//     [github.com/oarlock-go/oarlock/rollout].
+//
+// Watching:
+//
+//   - Keep a small, fresh cache of one kind, on one node or for one name:
+//     [github.com/oarlock-go/oarlock/informer].
+//   - Wake the objects that refer to a changed one:
+//     [github.com/oarlock-go/oarlock/informer/enqueue].
+//   - Build selectors safely, or evaluate them as the API server does:
+//     [github.com/oarlock-go/oarlock/selector].
+//   - Serve watches from a store of your own:
+//     [github.com/oarlock-go/oarlock/watchkeys].
+//
+// Testing:
+//
+//   - Make a fake clientset honour selectors:
+//     [github.com/oarlock-go/oarlock/selector/selectortest].
+//   - Make the dynamic fake do server-side apply:
+//     [github.com/oarlock-go/oarlock/apply/applytest].
+//
+// # Conventions
+//
+// A call takes a context first and an options struct last, and does not change
+// your objects. An option that cannot apply is an error. An error names the object
+// and wraps its cause, so errors.Is and apierrors.IsForbidden work; an unsupported
+// kind wraps errors.ErrUnsupported. Logs go to the context's klog logger: writes
+// at level 2, and the rest at level 4.
+package oarlock
