@@ -283,7 +283,7 @@ func TestBadInputIsAClearErrorAndSendsNothing(t *testing.T) {
 		{initial("metadata.name"), "no owner"},
 		{initial("metadata.ownerReferences[uid=a]"), "must end in a field"},
 		{initial("data[name=a].b"), "no such field"},
-		{initial("metadata.ownerReferences[nmae=a].kind"), "no such field"},
+		{initial("metadata.ownerReferences[title=a].kind"), "no such field"},
 		{noKind, "needs an apiVersion and a kind"},
 		{unknownKind, "Options.Scheme"},
 	} {

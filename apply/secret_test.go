@@ -27,7 +27,7 @@ func TestSecretValuesStayOutOfErrors(t *testing.T) {
 	const password = "correct\n\"horse\" <battery>"
 	for _, echo := range []string{
 		password, password[9:20], base64.StdEncoding.EncodeToString([]byte(password)), "the old password",
-		fmt.Sprintf("%q", password), fmt.Sprint([]byte(password)), fmt.Sprintf("%#v", []byte(password)),
+		fmt.Sprintf("%q", password), fmt.Sprintf("%d", []byte(password)), fmt.Sprintf("%#v", []byte(password)),
 	} {
 		client := fake.NewClientset()
 		mustApply(t, client.CoreV1().Secrets("ns"), secret("the old password"), ours, apply.Created)

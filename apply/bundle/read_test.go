@@ -138,6 +138,7 @@ func TestReadNamesTheLineAndTheCause(t *testing.T) {
 		{"kind: Pod\nmetadata: {name: b}\n", "line 1: missing apiVersion"},
 		{"apiVersion: a/b/c\nkind: Pod\nmetadata: {name: b}\n", `line 1: apiVersion "a/b/c"`},
 		{"# note\napiVersion: v1\nkind: Pod\n", "line 2: missing metadata.name"},
+		{"apiVersion: v1\nkind: list\nitems: []\n", `line 2: the kind "list" has items`},
 		{"apiVersion: v1\nkind: Pod\nmetadata: {generateName: a-}\n", "only a generateName"},
 		{"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n", "line 1: a kustomization"},
 		{"kind: List\nitems:\n- " + configMapJSON("a") + "\n- metadata: {name: b}\n", "line 4: missing kind"},

@@ -19,7 +19,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -53,9 +52,6 @@ func main() {
 func run(ctx context.Context, kubeconfig, node, listen string) error {
 	if node == "" {
 		return errors.New("-node is empty, which would watch every pod in the cluster")
-	}
-	if len(validation.IsDNS1123Subdomain(node)) > 0 {
-		return fmt.Errorf("-node %q is not a node name", node)
 	}
 	config, err := loadConfig(kubeconfig)
 	if err != nil {

@@ -84,7 +84,7 @@ func appendForms(forms []string, value any) []string {
 	quoted := strconv.Quote(text)
 	escaped, _ := json.Marshal(text)
 	return append(forms, text, quoted[1:len(quoted)-1], string(escaped[1:len(escaped)-1]),
-		strings.Trim(fmt.Sprint([]byte(text)), "[]"), strings.TrimPrefix(fmt.Sprintf("%#v", []byte(text)), "[]byte"))
+		strings.Trim(fmt.Sprintf("%d", []byte(text)), "[]"), strings.TrimPrefix(fmt.Sprintf("%#v", []byte(text)), "[]byte"))
 }
 
 // stock matches the server's fixed refusals. They never quote content, and hiding

@@ -15,7 +15,7 @@ import (
 // Widget is a type as kubebuilder would scaffold it.
 type Widget struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata,omitempty"` //nolint:modernize // as kubebuilder wrote it for years
 
 	Spec struct {
 		Size int      `json:"size"`

@@ -2,6 +2,7 @@ package bundle_test
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,8 +11,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle"
@@ -69,6 +74,11 @@ func TestPublishedBundles(t *testing.T) {
 				}
 			}
 			ours := contents(t, quiet, first)
+			asStructs, err := open().Apply(t.Context(), typed(t, objects), bundle.ApplyOptions{DryRun: true})
+			require.NoError(t, err)
+			for _, entry := range asStructs.Entries {
+				assert.Equal(t, apply.Unchanged, entry.Action, entry.String())
+			}
 
 			if tc.name == "kube-prometheus" {
 				sharesItsAPIService(t, quiet, first)
@@ -86,6 +96,20 @@ func TestPublishedBundles(t *testing.T) {
 			}
 		})
 	}
+}
+
+// typed gives the objects of built-in kinds as structs, with all the zero values that those leak.
+func typed(t *testing.T, objects []apply.Object) []apply.Object {
+	known := runtime.NewScheme()
+	require.NoError(t, errors.Join(scheme.AddToScheme(known), apiextensionsv1.AddToScheme(known), apiregistrationv1.AddToScheme(known)))
+	objects = slices.Clone(objects)
+	for i, obj := range objects {
+		if into, err := known.New(obj.GetObjectKind().GroupVersionKind()); err == nil {
+			require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(obj.(*unstructured.Unstructured).Object, into))
+			objects[i] = into.(apply.Object)
+		}
+	}
+	return objects
 }
 
 // installWithKubectl follows each project's own instructions.

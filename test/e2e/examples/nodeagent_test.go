@@ -25,7 +25,7 @@ func TestNodeAgent(t *testing.T) {
 	t.Run("command line", func(t *testing.T) {
 		testCommandLine(t, path, "-node=node-0")
 		exits(t, 1, "would watch every pod", path, "-kubeconfig", cluster.Kubeconfig, "-listen", address)
-		exits(t, 1, `"$(NODE_NAME)" is not a node name`, path, "-kubeconfig", cluster.Kubeconfig, "-listen", address, "-node=$(NODE_NAME)")
+		exits(t, 1, `invalid node name "$(NODE_NAME)"`, path, "-kubeconfig", cluster.Kubeconfig, "-listen", address, "-node=$(NODE_NAME)")
 	})
 
 	t.Run("names a missing permission", func(t *testing.T) {

@@ -104,6 +104,8 @@ func checkObject(n *yaml.Node, obj *unstructured.Unstructured) error {
 			return errorAt(line, "%s holds an unrendered template: render it first", field)
 		case text == "" && field == "metadata.name" && obj.GetGenerateName() != "":
 			return errorAt(n.Line, "missing metadata.name: an object with only a generateName cannot be applied")
+		case text == "" && field == "metadata.name" && obj.IsList():
+			return errorAt(find(n, "kind").Line, `the kind %q has items and no metadata.name: the kind of a list ends in "List"`, obj.GetKind())
 		case text == "" && field != "metadata.namespace":
 			return errorAt(n.Line, "missing %s", field)
 		}
