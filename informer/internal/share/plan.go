@@ -33,14 +33,14 @@ const (
 
 // A plan is what the walk needs to know of a type, worked out once.
 type plan struct {
-	op       op
-	id       uint64 // tells equal content of different types apart
-	typ      reflect.Type
-	replaces bool    // whether a value can hold anything that the walk replaces
-	elem     *plan   // of a pointer, slice or map
-	key      *plan   // of a map
-	spare    []entry // of a map: scratch space, all zero
-	fields   []*plan // of a struct, in order
+	op     op
+	id     uint64 // tells equal content of different types apart
+	typ    reflect.Type
+	elem   *plan   // of a pointer, slice or map
+	key    *plan   // of a map
+	spare  []entry // of a map: scratch space, all zero
+	fields []*plan // of a struct, in order
+	leaves []leaf  // of a struct
 }
 
 // plans holds the plan of every type met so far.
@@ -52,7 +52,6 @@ func (ps plans) of(t reflect.Type) *plan {
 	}
 	// The plan is filed before its parts are, which ends the recursion of a recursive type.
 	p := &plan{op: opOf(t), id: uint64(len(ps)), typ: t}
-	p.replaces = p.op >= opStruct
 	ps[t] = p
 
 	switch p.op {
@@ -79,14 +78,14 @@ func (ps plans) ofField(holder reflect.Type, f reflect.StructField) *plan {
 		return &plan{op: opText}
 	case holder == reflect.TypeFor[metav1.FieldsV1]() && f.Type == reflect.TypeFor[[]byte]():
 		// The only bytes that are shared: they name fields and hold no payload.
-		return &plan{op: opBytes, id: ps.of(f.Type).id, replaces: true}
+		return &plan{op: opBytes, id: ps.of(f.Type).id}
 	}
 	return ps.of(f.Type)
 }
 
 // readOnly plans for an unexported field, which reflection can read and cannot set.
 func readOnly(t reflect.Type) *plan {
-	p := &plan{op: opOf(t)}
+	p := &plan{op: opOf(t), typ: t}
 	switch {
 	case t == reflect.TypeFor[*time.Location]():
 		p.op = opLocation

@@ -75,3 +75,49 @@ func TestAProvenValueOutlastsAFloodOfUniqueOnes(t *testing.T) {
 	s.Struct(last)
 	assert.Same(t, &first.Spec.Containers[0], &last.Spec.Containers[0])
 }
+
+type scalars struct {
+	Flag   bool
+	Tiny   int8
+	Small  uint16
+	Ratio  float32
+	Nested struct {
+		Large int64
+		Text  string
+	}
+	Boxed any
+	Next  *chain
+}
+
+// chain holds scalars by value, so its plan needs one that is still being made.
+type chain struct{ Value scalars }
+
+func TestValuesThatDifferInOneFieldStayApart(t *testing.T) {
+	var s share.Sharer
+	for range 2 {
+		for _, change := range []func(*scalars){
+			func(*scalars) {},
+			func(v *scalars) { v.Flag = true },
+			func(v *scalars) { v.Tiny = -1 },
+			func(v *scalars) { v.Small = 1 << 15 },
+			func(v *scalars) { v.Ratio = 0.5 },
+			func(v *scalars) { v.Nested.Large = 1 << 40 },
+			func(v *scalars) { v.Nested.Text = "a" },
+			func(v *scalars) { v.Boxed = scalars{Tiny: 1} },
+			func(v *scalars) { v.Boxed = scalars{Tiny: 2, Next: &chain{}} },
+			func(v *scalars) { v.Next = &chain{} },
+			func(v *scalars) { v.Next = &chain{scalars{Small: 1}} },
+		} {
+			build := func() *scalars {
+				outer := &scalars{Next: &chain{}}
+				change(&outer.Next.Value)
+				return outer
+			}
+			first, second := build(), build()
+			s.Struct(first)
+			s.Struct(second)
+			assert.Equal(t, build(), first)
+			assert.Same(t, first.Next, second.Next)
+		}
+	}
+}

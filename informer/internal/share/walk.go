@@ -69,6 +69,17 @@ func (w *walker) number(n uint64) {
 	w.key = binary.AppendUvarint(w.key, n)
 }
 
+func (w *walker) text(s string) {
+	if len(s) > maxString {
+		w.strays++
+		return
+	}
+	w.number(uint64(len(s)))
+	if s != "" {
+		w.key = append(w.key, s...)
+	}
+}
+
 // use records the replacement for a value. An id of 0 says that it is not in the table.
 func (w *walker) use(id uint64, replacement reflect.Value) {
 	if id == 0 {
@@ -81,16 +92,9 @@ func (w *walker) use(id uint64, replacement reflect.Value) {
 func (w *walker) describe(p *plan, v reflect.Value) {
 	switch p.op {
 	case opStruct:
-		for i, field := range p.fields {
-			w.describe(field, v.Field(i))
-		}
-	case opString, opText:
-		if s := v.String(); len(s) > maxString {
-			w.strays++
-		} else {
-			w.number(uint64(len(s)))
-			w.key = append(w.key, s...)
-		}
+		w.describeStruct(p, v)
+	case opString:
+		w.text(v.String())
 	case opPointer, opSlice, opMap, opInterface, opBytes:
 		if v.IsNil() {
 			w.number(0)
@@ -109,8 +113,6 @@ func (w *walker) describe(p *plan, v reflect.Value) {
 		w.number(v.Uint())
 	case opFloat:
 		w.number(math.Float64bits(v.Float()))
-	case opLocation:
-		w.number(uint64(v.Pointer()))
 	case opForeign:
 		if !v.IsZero() {
 			w.strays++
@@ -122,11 +124,7 @@ func (w *walker) describe(p *plan, v reflect.Value) {
 func (w *walker) fill(p *plan, v reflect.Value, parts []reflect.Value) []reflect.Value {
 	switch {
 	case p.op == opStruct:
-		for i, field := range p.fields {
-			if field.replaces {
-				parts = w.fill(field, v.Field(i), parts)
-			}
-		}
+		return w.fillStruct(p, v, parts)
 	case p.op == opString && v.Len() > 0:
 		v.SetString(w.table.text(v.String()))
 	case p.op > opString && !v.IsNil():

@@ -42,7 +42,7 @@ func (s *seeder) manyReplicas(ctx context.Context) error {
 	if err := s.put(ctx, population(pods, each(100))); err != nil {
 		return err
 	}
-	timed, err := syncEach(ctx, s.cluster.Kubeconfig, pods, 3, oarlock, clientGo)
+	timed, err := syncEach(ctx, s.cluster.Kubeconfig, pods, 11, oarlock, clientGo)
 	if err != nil {
 		return err
 	}
