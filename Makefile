@@ -42,5 +42,6 @@ fuzz:
 	go test ./watchkeys -run '^$$' -fuzz '^FuzzResolve$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 	go test ./watchkeys -run '^$$' -fuzz '^FuzzParseKey$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 
+# Unlike go run, go tool passes a SIGTERM on.
 cluster:
-	@cd test && go run ./cmd/cluster
+	@cd test && exec go tool cluster

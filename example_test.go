@@ -26,7 +26,7 @@ func deploy(ctx context.Context, client kubernetes.Interface, web *appsv1.Deploy
 	}
 	fmt.Println(applied.Action, applied.Changed)
 
-	// Returns nil only when this write has rolled out, or else says why it has not.
+	// Returns nil only when this write, or a later one, has rolled out. An error says why not.
 	_, err = rollout.Wait(ctx, deployments, applied.Object, rollout.WaitOptions{Client: client, FailFast: true})
 	return err
 }

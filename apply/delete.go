@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -89,6 +90,10 @@ func (d *deletion[T]) attempt(ctx context.Context) (Result[T], error) {
 		}
 	}
 	d.forget()
+	if isUnknownPath(err) && d.isBuiltIn() {
+		// Only a custom resource goes with its kind. Here the object may well exist.
+		return Result[T]{}, explainPath(err)
+	}
 	if apierrors.IsNotFound(err) {
 		return Result[T]{Action: Absent}, nil
 	}
@@ -122,6 +127,11 @@ func (o DeleteOptions) request(obj metav1.Object, unmodified bool) metav1.Delete
 		GracePeriodSeconds: o.GracePeriodSeconds,
 		DryRun:             dryRunOption(o.DryRun),
 	}
+}
+
+func (d *deletion[T]) isBuiltIn() bool {
+	t := reflect.TypeFor[T]()
+	return t.Kind() == reflect.Pointer && strings.HasPrefix(t.Elem().PkgPath(), "k8s.io/api/")
 }
 
 func (d *deletion[T]) kind() string {

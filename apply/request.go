@@ -145,7 +145,7 @@ func (r *request[T]) fail(err error) error {
 		err = redact.Error(err, r.body)
 	}
 	kind := cmp.Or(r.gvk.Kind, "object")
-	return fmt.Errorf("apply %s: %w", describe(kind, r.desired.GetNamespace(), r.desired.GetName()), err)
+	return fmt.Errorf("apply %s: %w", describe(kind, r.desired.GetNamespace(), r.desired.GetName()), explainPath(err))
 }
 
 // describe names an object in an error, with anything unprintable escaped.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -139,13 +138,6 @@ func (r *request[T]) post(ctx context.Context, body map[string]any, dryRun bool)
 		DryRun:          dryRunOption(dryRun),
 		FieldValidation: metav1.FieldValidationStrict,
 	})
-}
-
-// isObjectNotFound tells a missing object from a missing namespace or resource.
-func (r *request[T]) isObjectNotFound(err error) bool {
-	details := statusOf(err).Details
-	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && details != nil &&
-		details.Name == r.desired.GetName() && (details.Kind != "namespaces" || r.gvk.Kind == "Namespace")
 }
 
 // withPreconditions returns body with the UID and version that are not empty.

@@ -141,6 +141,9 @@ require (
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.2 // indirect
 )
 
-tool go.etcd.io/etcd/server/v3
+tool (
+	github.com/oarlock-go/oarlock/test/cmd/cluster
+	go.etcd.io/etcd/server/v3
+)
 
 replace github.com/oarlock-go/oarlock => ../

@@ -82,14 +82,15 @@ func TestMalformedSetIsRefusedBeforeAnyWrite(t *testing.T) {
 		return obj
 	}
 	for want, objects := range map[string][]apply.Object{
-		"the set is empty":                        nil,
-		"index 1: the object is nil":              {c.object("ConfigMap a"), nil},
-		"index 0: the object is nil":              {(*corev1.Secret)(nil)},
-		"the Secret has no name":                  {&corev1.Secret{}},
-		"needs an apiVersion and a kind":          {&unstructured.Unstructured{}},
-		"ConfigMap default/a: it is given twice":  c.objects("ConfigMap a", "ConfigMap default/a"),
-		"metadata.namespace must be a string":     {odd("namespace", 7)},
-		"metadata.labels must map strings to str": {odd("labels", map[string]any{"v": 1})},
+		"the set is empty":                                   nil,
+		"index 1: the object is nil":                         {c.object("ConfigMap a"), nil},
+		`Secret a, the object at index 0: stringData["pin"]`: {c.object("Secret a", "stringData: {pin: 1234}")},
+		"index 0: the object is nil":                         {(*corev1.Secret)(nil)},
+		"the Secret has no name":                             {&corev1.Secret{}},
+		"needs an apiVersion and a kind":                     {&unstructured.Unstructured{}},
+		"ConfigMap default/a: it is given twice":             c.objects("ConfigMap a", "ConfigMap default/a"),
+		"metadata.namespace must be a string":                {odd("namespace", 7)},
+		"metadata.labels must map strings to str":            {odd("labels", map[string]any{"v": 1})},
 	} {
 		c.requests()
 		report, err := c.bundle("shop").Apply(t.Context(), objects, bundle.ApplyOptions{})
@@ -203,7 +204,7 @@ func TestJobIsNotRunAgainAfterItsTTL(t *testing.T) {
 	c.apply("Job once\n"+jobWithTTL, "Job plain")
 	c.remove("Job default/once")
 	c.remove("Job default/plain")
-	assert.Equal(t, []string{"Job default/once: skipped (it has run, and its TTL has removed it)", "Job default/plain: created"},
+	assert.Equal(t, []string{"Job default/once: skipped (its TTL has removed it, whether it succeeded or failed; change it to run it again)", "Job default/plain: created"},
 		c.apply("Job once\n"+jobWithTTL, "Job plain"))
 
 	changed := "Job once\n  labels: {version: two}\n" + jobWithTTL

@@ -46,7 +46,7 @@ func TestInventoryIsReadInFormatV1(t *testing.T) {
 	}}
 	report, err := c.bundle("shop").Apply(t.Context(), []apply.Object{typed}, bundle.ApplyOptions{})
 	require.NoError(t, err)
-	assert.Equal(t, []string{"Job default/migrate: skipped (it has run, and its TTL has removed it)", "Secret web/s: deleted"}, lines(report))
+	assert.Equal(t, []string{"Job default/migrate: skipped (its TTL has removed it, whether it succeeded or failed; change it to run it again)", "Secret web/s: deleted"}, lines(report))
 }
 
 func TestUnknownInventoryIsRefused(t *testing.T) {

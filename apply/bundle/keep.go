@@ -20,7 +20,7 @@ func (p *pruner) reasonToKeep(ctx context.Context, e Entry, live *unstructured.U
 	case !e.is(namespaceKind) && !e.is(crdKind) && !e.is(volumeKind) && !e.is(claimKind):
 		return "", nil
 	case !p.allowDataLoss:
-		return "removing it can lose data, and that was not allowed", nil
+		return "removing it can lose data, so it needs the option to allow data loss", nil
 	case p.incomplete:
 		return "objects that could not be listed may need it", nil
 	case p.isHome(e) && len(p.staying) > 0:

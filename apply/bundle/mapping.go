@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -23,6 +24,20 @@ func (r *run) mapKind(ctx context.Context, kind schema.GroupKind, versions ...st
 		return err
 	})
 	return mapping, err
+}
+
+// checkSpelling refuses a kind in lower case. Mappers accept one, but the server
+// does not, and it would escape the rules for its kind.
+func (r *run) checkSpelling(ctx context.Context, mapping *meta.RESTMapping) error {
+	given := mapping.GroupVersionKind.Kind
+	if given != strings.ToLower(given) {
+		return nil
+	}
+	served, err := meta.ToRESTMapperWithContext(r.mapper).KindForWithContext(ctx, mapping.Resource)
+	if err == nil && served.Kind != given {
+		return fmt.Errorf("a kind is case-sensitive: write %s", served.Kind)
+	}
+	return nil
 }
 
 // resetMapper reports whether the mapper can be reset.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -26,7 +27,7 @@ type member struct {
 	refused bool // the server forbade it, and so nothing was written
 }
 
-// key identifies an object by resource, since mappers accept several spellings of a kind.
+// key identifies an object, whatever its version.
 type key struct {
 	resource        schema.GroupResource
 	namespace, name string
@@ -41,13 +42,23 @@ func (b *Bundle) encodeMembers(objects []apply.Object) ([]*member, error) {
 	for i, obj := range objects {
 		desired, err := b.encode(obj)
 		if err != nil {
-			errs = append(errs, fmt.Errorf("apply the object at index %d: %w", i, err))
+			errs = append(errs, fmt.Errorf("apply %s: %w", describeAt(i, obj), err))
 			continue
 		}
 		entry := Entry{GroupVersionKind: desired.GroupVersionKind(), Namespace: desired.GetNamespace(), Name: desired.GetName()}
 		members = append(members, &member{item: item{entry, stageOf(entry.kind())}, desired: desired})
 	}
 	return members, errors.Join(errs...)
+}
+
+// describeAt names an object that may be nil, or lack a kind or a name.
+func describeAt(index int, obj apply.Object) string {
+	where := fmt.Sprintf("the object at index %d", index)
+	if encode.IsNil(obj) || obj.GetName() == "" {
+		return where
+	}
+	e := Entry{GroupVersionKind: obj.GetObjectKind().GroupVersionKind(), Namespace: obj.GetNamespace(), Name: obj.GetName()}
+	return strings.TrimSpace(e.subject()) + ", " + where
 }
 
 func (b *Bundle) encode(obj apply.Object) (*unstructured.Unstructured, error) {
@@ -90,6 +101,9 @@ func (r *run) place(ctx context.Context, members []*member) error {
 		a, ok := answers[m.GroupVersionKind]
 		if !ok {
 			a.mapping, a.err = r.mapKind(ctx, m.kind(), m.GroupVersionKind.Version)
+			if a.err == nil {
+				a.err = r.checkSpelling(ctx, a.mapping)
+			}
 			answers[m.GroupVersionKind] = a
 		}
 		if a.err == nil {

@@ -46,7 +46,7 @@ func TestPruneLeavesWhatOnlyCopiedTheLabel(t *testing.T) {
 func TestDataIsRemovedOnlyOnRequest(t *testing.T) {
 	c := newCluster(t)
 	c.apply("Namespace app", crdRef+"\n"+widgetCRD, "PersistentVolume v", "PersistentVolumeClaim app/c")
-	const kept = ": skipped (removing it can lose data, and that was not allowed)"
+	const kept = ": skipped (removing it can lose data, so it needs the option to allow data loss)"
 	assert.Equal(t, []string{
 		"PersistentVolumeClaim app/c" + kept, "PersistentVolume v" + kept, "Namespace app" + kept, crdRef + kept,
 		inventoryRef + ": skipped (it is the inventory of the members that remain)",

@@ -116,7 +116,7 @@ func (w *writer) listed(m *member) (live *unstructured.Unstructured, known bool)
 func (w *writer) admit(m *member, live *unstructured.Unstructured) error {
 	switch {
 	case live == nil && w.hasRun(m):
-		return skip("it has run, and its TTL has removed it")
+		return skip("its TTL has removed it, whether it succeeded or failed; change it to run it again")
 	case live == nil:
 		return nil
 	case live.GetDeletionTimestamp() != nil && w.hasRun(m) && setOf(live) == w.id:

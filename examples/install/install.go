@@ -57,6 +57,9 @@ func (c cluster) install(ctx context.Context, opts options, objects []apply.Obje
 	}
 	switch {
 	case err != nil:
+		if !opts.delete && failedToApply(report, len(objects)) {
+			printLine(stdout, "Nothing was pruned.")
+		}
 		return unreported(err, report)
 	case opts.delete && report.Entries[0].Action == apply.Absent:
 		printLine(stdout, "There is no set %s in namespace %s.", opts.name, opts.namespace)
@@ -64,6 +67,11 @@ func (c cluster) install(ctx context.Context, opts options, objects []apply.Obje
 		return c.wait(ctx, opts, report, stdout)
 	}
 	return nil
+}
+
+// failedToApply knows that a report starts with the objects that were given.
+func failedToApply(report bundle.Report, given int) bool {
+	return slices.ContainsFunc(report.Entries[:min(given, len(report.Entries))], func(e bundle.Entry) bool { return e.Err != nil })
 }
 
 // unreported leaves out the errors that have been printed with their objects.
@@ -97,13 +105,14 @@ func (c cluster) wait(ctx context.Context, opts options, report bundle.Report, s
 	}
 	ctx, cancel := context.WithTimeout(ctx, opts.wait)
 	defer cancel()
-	shown := map[rollout.Ref]bool{}
+	shown := map[rollout.Ref]string{}
 	waited, err := rollout.WaitAll(ctx, c.dynamic, c.mapper, objects, rollout.WaitAllOptions{
 		Client: c.typed, Explain: true,
 		Progress: func(ref rollout.Ref, status rollout.Status) {
 			// Most objects are complete from the start.
-			if shown[ref] = shown[ref] || !status.Done(); shown[ref] {
-				printLine(stdout, "%s: %s", ref, status)
+			if line := status.String(); line != shown[ref] && (shown[ref] != "" || !status.Done()) {
+				shown[ref] = line
+				printLine(stdout, "%s: %s", ref, line)
 			}
 		},
 	})

@@ -75,7 +75,7 @@ func TestInstallPrintsALinePerObjectAndASummary(t *testing.T) {
 	assert.Equal(t, "Secret default/a: created\n1 created\n1 of 1 rolled out\n", output(options{wait: time.Minute}, secret("a")))
 	assert.Equal(t, "Secret default/b: created\nSecret default/a: deleted\n1 created, 1 deleted (dry run: nothing was changed)\n",
 		output(options{dryRun: true}, secret("b")))
-	assert.Regexp(t, "^failed to apply Secret default/taken: .*\n1 failed\nerror: not every object succeeded\n$",
+	assert.Regexp(t, "^failed to apply Secret default/taken: .*\n1 failed\nNothing was pruned.\nerror: not every object succeeded\n$",
 		output(options{}, secret("taken")))
 	assert.Contains(t, output(options{delete: true}), "\n2 deleted\n")
 	assert.Contains(t, output(options{delete: true}), "There is no set shop in namespace default.")

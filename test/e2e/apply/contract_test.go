@@ -11,6 +11,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 
@@ -229,4 +231,20 @@ func TestDocumentedVerbsSuffice(t *testing.T) {
 	user.Grant(t, rule("delete"))
 	_, err = apply.DeleteIfHasLabels(t.Context(), configMaps, "app", mine, apply.DeleteOptions{})
 	assert.NoError(t, err)
+}
+
+func TestAClientWithoutItsNamespaceIsAnError(t *testing.T) {
+	t.Parallel()
+	nowhere, mine := cluster.Client.CoreV1().ConfigMaps(""), map[string]string{"owner": "me"}
+	desired := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace(t), Name: "app", Labels: mine}}
+	_, err := apply.CreateOrUpdate(t.Context(), nowhere, desired, apply.Options{FieldManager: "me"})
+	assert.ErrorContains(t, err, "the client's namespace is missing")
+	_, err = apply.DeleteIfHasLabels(t.Context(), nowhere, "app", mine, apply.DeleteOptions{})
+	assert.ErrorContains(t, err, "the client's namespace is missing")
+
+	// An object cannot outlive its CRD.
+	gone := cluster.Dynamic.Resource(schema.GroupVersionResource{Group: "gone.example.com", Version: "v1", Resource: "things"})
+	result, err := apply.DeleteIfHasLabels(t.Context(), apply.Dynamic[*unstructured.Unstructured](gone), "app", mine, apply.DeleteOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, apply.Absent, result.Action)
 }

@@ -115,6 +115,8 @@ func TestMistakenKindDoesNotBlockLaterRuns(t *testing.T) {
 		"{apiVersion: authorization.k8s.io/v1, kind: SelfSubjectAccessReview, metadata: {name: d}}"), bundle.ApplyOptions{})
 	require.Error(t, err)
 	require.Len(t, report.Entries, 4)
+	_, err = b.Apply(t.Context(), read(t, core("configmap", "a")), bundle.ApplyOptions{})
+	require.ErrorContains(t, err, "write ConfigMap")
 	assert.Equal(t, []string{"ConfigMap " + ns + "/a: unchanged"}, lines(mustApply(t, b, read(t, good))))
 	inventory, err := cluster.Client.CoreV1().ConfigMaps(ns).Get(t.Context(), "oarlock-bundle-set", metav1.GetOptions{})
 	require.NoError(t, err)

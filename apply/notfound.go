@@ -1,0 +1,28 @@
+package apply
+
+import (
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// isObjectNotFound tells a missing object from a missing namespace or resource.
+func (r *request[T]) isObjectNotFound(err error) bool {
+	details := statusOf(err).Details
+	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && details != nil &&
+		details.Name == r.desired.GetName() && (details.Kind != "namespaces" || r.gvk.Kind == "Namespace")
+}
+
+// isUnknownPath reports whether the server has no such collection, and so has not looked for the object.
+func isUnknownPath(err error) bool {
+	return apierrors.IsNotFound(err) && strings.HasPrefix(statusOf(err).Message, "the server could not find the requested resource")
+}
+
+// explainPath adds the two causes of an unknown path, and returns any other error as it is.
+func explainPath(err error) error {
+	if !isUnknownPath(err) {
+		return err
+	}
+	return fmt.Errorf("%w: either it does not serve this kind and version, or the client's namespace is missing or not wanted", err)
+}
