@@ -30,16 +30,21 @@ func readDir(t *testing.T, dir string, paths ...string) []apply.Object {
 	return objects
 }
 
-// TestPublishedBundles takes each through its life. Its server runs no
-// controller, so that every change is one that a client made.
-func TestPublishedBundles(t *testing.T) {
-	controlplane.Bundle(t, ".")
-	t.Parallel()
+// quietCluster runs no controller, so that every change is one that a client made.
+func quietCluster(t *testing.T) *controlplane.Cluster {
 	quiet, err := controlplane.Start(t.Context(), controlplane.Options{APIServerOnly: true})
 	require.NoError(t, err)
 	t.Cleanup(quiet.Stop)
 	_, err = quiet.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "argocd"}}, metav1.CreateOptions{})
 	require.NoError(t, err)
+	return quiet
+}
+
+// TestPublishedBundles takes each through its life, while kubectl installs it on a second server.
+func TestPublishedBundles(t *testing.T) {
+	controlplane.Bundle(t, ".")
+	t.Parallel()
+	quiet, reference := quietCluster(t), quietCluster(t)
 
 	for _, tc := range []struct {
 		name, namespace string
@@ -86,12 +91,12 @@ func TestPublishedBundles(t *testing.T) {
 			}
 			deletesAllButWhatItKeeps(t, quiet, open(), first)
 
-			installWithKubectl(t, quiet, tc.name, dir)
-			for i, theirs := range contents(t, quiet, first) {
+			installWithKubectl(t, reference, tc.name, dir)
+			for i, theirs := range contents(t, reference, first) {
 				assert.JSONEq(t, theirs, ours[i], first.Entries[i].String())
 			}
 			if tc.name == "metrics-server" { // kube-prometheus defines some of its objects too.
-				_, err := quiet.Kubectl(t.Context(), "delete", "-f", dir)
+				_, err := reference.Kubectl(t.Context(), "delete", "-f", dir)
 				require.NoError(t, err)
 			}
 		})
@@ -118,8 +123,6 @@ func installWithKubectl(t *testing.T, on *controlplane.Cluster, name, dir string
 		_, err := on.Kubectl(t.Context(), args...)
 		require.NoError(t, err)
 	}
-	// kubectl makes its own CRDs. Namespaces stay, since no controller would finish deleting them.
-	kubectl("delete", "crd", "-l", partOf)
 	switch name {
 	case "argo-cd":
 		kubectl("apply", "--server-side", "-n", "argocd", "-f", dir)
