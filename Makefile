@@ -1,11 +1,15 @@
 # Commands run one after another, since each fills a small machine.
 .NOTPARALLEL:
-.PHONY: test race vet lint e2e bench soak fuzz cluster
+.PHONY: test race vet lint api e2e bench soak fuzz cluster
 
 MODULES := . test examples/controllerruntime
 SUITES ?= apply bundle cache status references
 FUZZTIME ?= 1m
 GOLANGCI_LINT ?= golangci-lint
+
+# Other projects' files, which some tests and benchmarks read. See CONTRIBUTING.md.
+DATA := OARLOCK_BUNDLES OARLOCK_UPGRADES OARLOCK_HEALTH OARLOCK_PODS
+$(foreach name,$(DATA),$(eval export override $(name) := $(abspath $($(name)))))
 
 # Unit tests and Examples, on fakes. They need only Go.
 test:
@@ -21,18 +25,21 @@ vet:
 lint:
 	for module in $(MODULES); do (cd $$module && $(GOLANGCI_LINT) run ./...) || exit 1; done
 
+# The exported API against the last release's.
+api:
+	.ci/apidiff
+
 # Each test package starts its own control plane; see test/controlplane.
 e2e:
 	@test -n "$(OARLOCK_BUNDLES)" || echo "OARLOCK_BUNDLES is not set: the tests on published manifests will be skipped (see CONTRIBUTING.md)."
-	cd test && export OARLOCK_BUNDLES="$(abspath $(OARLOCK_BUNDLES))" && \
+	cd test && export OARLOCK_RELEASE="$$(../.ci/release)" && \
 		go test -count=1 -p 1 -parallel 8 -timeout 30m $(E2EFLAGS) ./e2e/... && \
 		go test -count=1 -race -run TwentyGoroutines ./e2e/apply
 
 bench:
 	@echo "| Work | oarlock | Against | Theirs | Ratio | Target |"
 	@echo "|---|--:|---|--:|--:|---|"
-	@cd test && export OARLOCK_BUNDLES="$(abspath $(OARLOCK_BUNDLES))" && \
-		for suite in $(SUITES); do go run ./bench/$$suite || exit 1; done
+	@cd test && for suite in $(SUITES); do go run ./bench/$$suite || exit 1; done
 
 soak:
 	cd test && go run ./soak
