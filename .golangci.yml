@@ -38,32 +38,37 @@ linters:
         apply:
           files: ["${config-path}/apply/**"]
           list-mode: lax
-          allow: [github.com/oarlock-go/oarlock/apply, github.com/oarlock-go/oarlock/selector]
+          allow: [github.com/oarlock-go/oarlock/apply, github.com/oarlock-go/oarlock/selector, github.com/oarlock-go/oarlock/internal]
           deny: &siblings
             - pkg: github.com/oarlock-go/oarlock
-              desc: apply, informer, rollout and watchkeys share only selector, which is a leaf
+              desc: apply, informer, rollout and watchkeys share only selector and the top-level internal, which are leaves
         informer:
           files: ["${config-path}/informer/**"]
           list-mode: lax
-          allow: [github.com/oarlock-go/oarlock/informer, github.com/oarlock-go/oarlock/selector]
+          allow: [github.com/oarlock-go/oarlock/informer, github.com/oarlock-go/oarlock/selector, github.com/oarlock-go/oarlock/internal]
           deny: *siblings
         rollout:
           files: ["${config-path}/rollout/**"]
           list-mode: lax
-          allow: [github.com/oarlock-go/oarlock/rollout, github.com/oarlock-go/oarlock/selector]
+          allow: [github.com/oarlock-go/oarlock/rollout, github.com/oarlock-go/oarlock/selector, github.com/oarlock-go/oarlock/internal]
           deny: *siblings
         watchkeys:
           files: ["${config-path}/watchkeys/**"]
           list-mode: lax
-          allow: [github.com/oarlock-go/oarlock/watchkeys, github.com/oarlock-go/oarlock/selector]
+          allow: [github.com/oarlock-go/oarlock/watchkeys, github.com/oarlock-go/oarlock/selector, github.com/oarlock-go/oarlock/internal]
           deny: *siblings
         selector:
           files: ["${config-path}/selector/**"]
           list-mode: lax
-          allow: [github.com/oarlock-go/oarlock/selector]
+          allow: [github.com/oarlock-go/oarlock/selector, github.com/oarlock-go/oarlock/internal]
+          deny: *siblings
+        internal:
+          files: ["${config-path}/internal/**"]
+          list-mode: lax
+          allow: [github.com/oarlock-go/oarlock/internal]
           deny: *siblings
         root-module:
-          files: [$all, "!${config-path}/test/**", "!${config-path}/examples/controllerruntime/**"]
+          files: [$all, "!${config-path}/test/**", "!${config-path}/ctrlruntime/**", "!${config-path}/examples/controllerruntime/**"]
           list-mode: lax
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: only the nested modules may require it}

@@ -1,0 +1,79 @@
+// Package retry says what an API error means, and how long to wait before the next attempt.
+package retry
+
+import (
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+)
+
+// Transient marks err as worth retrying, whatever it wraps.
+func Transient(err error) error { return marked{err, true} }
+
+// Final marks err as not worth retrying, whatever it wraps.
+func Final(err error) error { return marked{err, false} }
+
+type marked struct {
+	error
+	transient bool
+}
+
+func (m marked) Unwrap() error { return m.error }
+
+// Status returns the server's answer in err. It reports false if the server did not answer.
+func Status(err error) (metav1.Status, bool) {
+	var status apierrors.APIStatus
+	if errors.As(err, &status) {
+		return status.Status(), true
+	}
+	return metav1.Status{}, false
+}
+
+// IsTransient reports whether the same request may soon succeed, with nobody's help.
+func IsTransient(err error) bool {
+	if m, ok := errors.AsType[marked](err); ok {
+		return m.transient
+	}
+	status, answered := Status(err)
+	if !answered {
+		return connectionFailed(err)
+	}
+	mentions := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(status.Message, p) })
+	}
+	switch status.Code {
+	case http.StatusConflict, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
+	case http.StatusInternalServerError:
+		// An unknown field or a wrong type is a 500 too, but one without a reason.
+		return status.Reason != "" || mentions("etcdserver:", "rpc error:", "conversion webhook for")
+	case http.StatusForbidden:
+		// Controllers have yet to catch up with a new namespace or quota.
+		return mentions(`serviceaccount "default" not found`, "status unknown for quota")
+	}
+	return false
+}
+
+// IsLasting reports whether the server will refuse the request until someone changes the cluster or
+// the program, for example by granting a permission or installing a CRD.
+func IsLasting(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) ||
+		apierrors.IsMethodNotSupported(err) || apierrors.IsNotAcceptable(err) ||
+		apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
+}
+
+func connectionFailed(err error) bool {
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return !dns.IsNotFound
+	}
+	_, broken := errors.AsType[*net.OpError](err)
+	return broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err) || utilnet.IsTimeout(err)
+}
