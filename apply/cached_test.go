@@ -212,3 +212,41 @@ func TestAWriteCountsBeforeTheCacheHasTheObject(t *testing.T) {
 		f.apply(configMap("v", "a"), want)
 	}
 }
+
+func TestStaleCacheNeverHidesAnotherManagersWriteThroughTheMemo(t *testing.T) {
+	for _, restarted := range []bool{false, true} {
+		f := newCachedFixture(t, fake.NewClientset())
+		f.apply(configMap("v", "a"), apply.Created)
+		f.sync()
+		if restarted {
+			f.restart()
+		}
+		mustApply(t, f.cached, configMap("v", "b"), apply.Options{FieldManager: "second"}, apply.Updated)
+		assert.Equal(t, []string{"get", "patch"}, f.apply(configMap("v", "a"), apply.Updated))
+	}
+}
+
+func TestManagersThatShareAMemoAreQuietOnceTheCacheHasCaughtUp(t *testing.T) {
+	f := newCachedFixture(t, fake.NewClientset())
+	second := apply.Options{FieldManager: "second"}
+	f.apply(configMap("ours", "a"), apply.Created)
+	mustApply(t, f.cached, configMap("theirs", "b"), second, apply.Updated)
+	f.sync()
+	for range 2 {
+		assert.Empty(t, f.apply(configMap("ours", "a"), apply.Unchanged))
+		mustApply(t, f.cached, configMap("theirs", "b"), second, apply.Unchanged)
+		assert.Empty(t, verbs(f.client))
+	}
+}
+
+// A compacting cache marks a partial list of managers with an entry that the server cannot decode.
+func TestCachedToleratesAnEntryWithNoFields(t *testing.T) {
+	f := newCachedFixture(t, fake.NewClientset())
+	f.apply(configMap("v", "a"), apply.Created)
+	f.sync()
+	f.shown.ManagedFields = append(f.shown.ManagedFields, metav1.ManagedFieldsEntry{Manager: "partial"})
+	assert.Empty(t, f.apply(configMap("v", "a"), apply.Unchanged))
+	f.restart()
+	assert.Empty(t, f.apply(configMap("v", "a"), apply.Unchanged))
+	f.apply(configMap("v", "b"), apply.Updated)
+}

@@ -18,7 +18,7 @@ import (
 // works, but then every field in it is one that you set.
 //
 // A race with another writer is retried for a few seconds. The errors to test
-// for are [ErrNotOwned], [ErrImmutable], [ErrTerminating] and the server's own.
+// for are [ErrNotOwned], [ErrImmutable], [ErrTerminating], [LostError] and the server's own.
 func CreateOrUpdate[T Object](ctx context.Context, c Client[T], desired T, opts Options) (Result[T], error) {
 	r, err := newRequest(c, desired, opts)
 	if err != nil {
@@ -56,6 +56,9 @@ func (r *request[T]) converge(ctx context.Context, memory *memory[T]) (Result[T]
 	}
 
 	result, err := r.update(ctx, live)
+	if errors.Is(err, ErrImmutable) {
+		result, err = r.updateAsAdmitted(ctx, err)
+	}
 	if immutable, ok := errors.AsType[*immutableError](err); ok && r.opts.Recreate {
 		return r.recreate(ctx, immutable)
 	}

@@ -2,6 +2,7 @@ package apply_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log"
@@ -164,4 +165,23 @@ func ExampleDynamic() {
 	// Output:
 	// Created []
 	// Updated [spec.size]
+}
+
+// If a recreation fails after its delete, the error holds the only copy of the Initial values.
+func ExampleLostError() {
+	ctx, secrets := context.Background(), fake.NewClientset().CoreV1().Secrets("shop")
+	opts := apply.Options{FieldManager: "shop-operator", Recreate: true, Initial: []string{"data.password"}}
+	desired := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: "database"},
+		Immutable:  new(true),
+		StringData: map[string]string{"password": rand.Text()},
+	}
+
+	result, err := apply.CreateOrUpdate(ctx, secrets, desired, opts)
+	if lost, ok := errors.AsType[*apply.LostError](err); ok {
+		// Keep the replacement, which has the old password, until applying it succeeds.
+		result, err = apply.CreateOrUpdate(ctx, secrets, lost.Replacement().(*corev1.Secret), opts)
+	}
+	fmt.Println(result.Action, err)
+	// Output: Created <nil>
 }

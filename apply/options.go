@@ -34,13 +34,20 @@ type Options struct {
 	//	metadata.annotations["example.com/token"]
 	//
 	// A path is an error unless the desired object sets it or its Go type has it.
+	// So is a key that looks misspelt: neither the desired nor the live object has
+	// it, and the desired one has a similar key or, in a Secret's data, any other.
 	Initial []string
 
 	// Recreate deletes the object and creates it again when an immutable field
 	// differs, once the server has accepted the new one in a dry run. It never
 	// deletes a Namespace, CustomResourceDefinition, PersistentVolume or
 	// PersistentVolumeClaim, and it leaves a StatefulSet's pods and claims in place.
-	// What other writers had added goes with the old object.
+	// What other writers had added goes with the old object; Initial fields keep
+	// their values.
+	//
+	// Once the delete may have been sent, the call goes on until it has created the
+	// new object or put the old one back, even if its context ends. That takes at
+	// most 90 seconds. If neither is possible, the error is a [LostError].
 	Recreate bool
 
 	// FailOnConflict returns a Conflict error, naming the field and its manager,

@@ -2,9 +2,12 @@ package apply_test
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -96,4 +99,80 @@ func TestRecreateKeepsAnInitialFieldThatDesiredOmits(t *testing.T) {
 	failing(client, "patch", immutable())
 	result := mustApply(t, secrets, &corev1.Secret{ObjectMeta: meta(), Type: "new"}, opts, apply.Recreated)
 	assert.Equal(t, "generated", string(result.Object.Data["password"]))
+}
+
+// recreateSecret replaces a Secret whose password is "generated", after breakServer has been called.
+func recreateSecret(t *testing.T, breakServer func(*fake.Clientset)) (*fake.Clientset, error) {
+	client := fake.NewClientset()
+	secrets, opts := client.CoreV1().Secrets("ns"), recreating
+	opts.Initial = []string{"data.password"}
+	mustApply(t, secrets, secret("generated"), opts, apply.Created)
+	breakServer(client)
+	failing(client, "patch", immutable())
+	next := secret("another")
+	next.Type = "new"
+	start := time.Now()
+	_, err := apply.CreateOrUpdate(t.Context(), secrets, next, opts)
+	assert.LessOrEqual(t, time.Since(start), 90*time.Second)
+	return client, err
+}
+
+func unavailable(n int) []error {
+	return slices.Repeat([]error{apierrors.NewServiceUnavailable("down")}, n)
+}
+
+func TestRecreateOutlastsAnOutage(t *testing.T) {
+	for name, tc := range map[string]struct {
+		breakServer func(*fake.Clientset)
+		wantErr     string
+		wantType    corev1.SecretType
+	}{
+		"deletes fail for a while": {func(c *fake.Clientset) { failing(c, "delete", unavailable(10)...) }, "", "new"},
+		"reads fail for a while":   {func(c *fake.Clientset) { failing(c, "get", append([]error{nil}, unavailable(10)...)...) }, "", "new"},
+		"applies fail for a while": {func(c *fake.Clientset) { failing(c, "patch", unavailable(10)...) }, "", "new"},
+		"applies fail for good":    {func(c *fake.Clientset) { failing(c, "patch", unavailable(1000)...) }, "put back", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				client, err := recreateSecret(t, tc.breakServer)
+				if tc.wantErr == "" {
+					require.NoError(t, err)
+				} else {
+					assert.ErrorContains(t, err, tc.wantErr)
+					assert.NotErrorAs(t, err, new(*apply.LostError))
+				}
+				live, err := client.CoreV1().Secrets("ns").Get(t.Context(), "app", metav1.GetOptions{})
+				require.NoError(t, err)
+				assert.Equal(t, "generated", string(live.Data["password"]))
+				assert.Equal(t, tc.wantType, live.Type)
+			})
+		})
+	}
+}
+
+func TestALostObjectCanBeRecoveredFromTheErrorButNotFromItsText(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, err := recreateSecret(t, func(c *fake.Clientset) {
+			failing(c, "patch", unavailable(1000)...)
+			failing(c, "create", append([]error{nil}, unavailable(1000)...)...)
+		})
+		var lost *apply.LostError
+		require.ErrorAs(t, err, &lost)
+		assert.ErrorContains(t, err, "apply Secret ns/app: the object is gone")
+		assert.True(t, apierrors.IsServiceUnavailable(err))
+		assert.NotRegexp(t, "generated|Z2VuZXJhdGVk|103 101 110|0x67, 0x65", fmt.Sprintf("%v %+v %#v %+v", err, err, err, *lost))
+
+		assert.Equal(t, "generated", string(lost.Previous().(*corev1.Secret).Data["password"]))
+		replacement := lost.Replacement().(*corev1.Secret)
+		assert.Equal(t, "generated", string(replacement.Data["password"]))
+		assert.EqualValues(t, "new", replacement.Type)
+	})
+}
+
+func TestARefusedDeleteLosesNothing(t *testing.T) {
+	_, err := recreateSecret(t, func(c *fake.Clientset) {
+		failing(c, "delete", apierrors.NewForbidden(corev1.Resource("secrets"), "app", errors.New("no")))
+	})
+	assert.True(t, apierrors.IsForbidden(err))
+	assert.NotErrorAs(t, err, new(*apply.LostError))
 }

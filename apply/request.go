@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
@@ -36,6 +33,8 @@ type request[T Object] struct {
 
 	last  *snapshot[T] // the latest read from the server that found the object
 	wrote bool         // a write was sent, whatever came of it
+
+	deleted *snapshot[T] // the old object, if a recreation has failed after deleting it
 }
 
 // newRequest makes only the checks that are cheap enough for a memo hit.
@@ -76,27 +75,11 @@ func (r *request[T]) encode() error {
 	return nil
 }
 
-var neverApplied = regexp.MustCompile(`^(apiVersion|kind|metadata|metadata\.name|metadata\.namespace|status(\..*)?)$`)
-
-func (r *request[T]) initialPath(text string) (fieldset.Path, error) {
-	if neverApplied.MatchString(text) {
-		return nil, errors.New("that field has no owner to hand it over")
-	}
-	if rest, ok := strings.CutPrefix(text, "stringData"); ok && r.isSecret() {
-		text = "data" + rest
-	}
-	path, err := fieldset.ParsePath(text)
-	if err == nil && !path.Remove(runtime.DeepCopyJSON(r.body)) && !path.InType(reflect.TypeOf(r.desired)) {
-		err = errors.New(`the object has no such field (a key with dots is written like data["a.yaml"])`)
-	}
-	return path, err
-}
-
 // read returns the object on the server, or nil if there is none.
 func (r *request[T]) read(ctx context.Context) (*snapshot[T], error) {
 	obj, err := r.server.Get(ctx, r.desired.GetName(), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return nil, nil
+		return nil, r.checkInitialKeys(nil)
 	}
 	if err != nil {
 		return nil, err
@@ -106,7 +89,10 @@ func (r *request[T]) read(ctx context.Context) (*snapshot[T], error) {
 		return nil, err
 	}
 	r.last = live
-	return live, r.admit(obj)
+	if err := r.admit(obj); err != nil {
+		return nil, err
+	}
+	return live, r.checkInitialKeys(live.content)
 }
 
 // admit returns why the request may not act on an existing object.
@@ -145,7 +131,11 @@ func (r *request[T]) fail(err error) error {
 		err = redact.Error(err, r.body)
 	}
 	kind := cmp.Or(r.gvk.Kind, "object")
-	return fmt.Errorf("apply %s: %w", describe(kind, r.desired.GetNamespace(), r.desired.GetName()), explainPath(err))
+	err = fmt.Errorf("apply %s: %w", describe(kind, r.desired.GetNamespace(), r.desired.GetName()), explainPath(err))
+	if r.deleted != nil {
+		return r.lostError(err)
+	}
+	return err
 }
 
 // describe names an object in an error, with anything unprintable escaped.

@@ -20,7 +20,15 @@ type race struct{ error }
 
 func (r race) Unwrap() error { return r.error }
 
+// final marks an error after which the call must not start again.
+type final struct{ error }
+
+func (f final) Unwrap() error { return f.error }
+
 func isRace(err error) bool {
+	if _, ok := errors.AsType[final](err); ok {
+		return false
+	}
 	if _, ok := errors.AsType[race](err); ok {
 		return true
 	}

@@ -2,26 +2,26 @@ package apply
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"slices"
-	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-const cleanupTimeout = 30 * time.Second
-
 // validateService makes sure that service can replace old. A dry run alone gets
 // both allocations wrong: it finds old's own node ports taken, and finds any
 // cluster IP free.
-func (r *request[T]) validateService(ctx context.Context, service, old map[string]any) error {
-	if err := r.validateCreate(ctx, withoutHeldPorts(service, old)); err != nil || r.opts.DryRun {
+func (r *request[T]) validateService(ctx context.Context, service map[string]any, old *snapshot[T]) error {
+	if err := r.validateCreate(ctx, withoutHeldPorts(service, old.content)); err != nil || r.opts.DryRun {
 		return err
 	}
 	for _, ip := range clusterIPs(service) {
-		if ip != "" && ip != "None" && !slices.Contains(clusterIPs(old), ip) {
-			if err := r.tryClusterIP(ctx, ip); err != nil {
+		if ip != "" && ip != "None" && !slices.Contains(clusterIPs(old.content), ip) {
+			if err := r.tryClusterIP(ctx, ip, old.object); err != nil {
 				return err
 			}
 		}
@@ -29,21 +29,42 @@ func (r *request[T]) validateService(ctx context.Context, service, old map[strin
 	return nil
 }
 
-// tryClusterIP allocates ip to a Service that selects nothing, and deletes that again.
-func (r *request[T]) tryClusterIP(ctx context.Context, ip string) error {
-	// Once begun, this is finished: a leftover would keep the address.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-	defer cancel()
-	probe, err := r.post(ctx, map[string]any{
-		"apiVersion": "v1",
-		"kind":       "Service",
-		"metadata":   map[string]any{"generateName": "oarlock-ip-check-"},
-		"spec":       map[string]any{"clusterIP": ip, "ports": []any{map[string]any{"port": int64(1)}}},
-	}, false)
-	if err != nil {
+// tryClusterIP allocates ip to a Service that selects nothing, and deletes that
+// again. Its name follows from the arguments, so that it is found even if the
+// answer to the create is lost, or an earlier process was killed at this point.
+func (r *request[T]) tryClusterIP(ctx context.Context, ip string, old T) error {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return r.server.Delete(ctx, probe.GetName(), metav1.DeleteOptions{})
+	name := fmt.Sprintf("oarlock-ip-check-%.5x", sha256.Sum256([]byte(old.GetName()+"/"+ip)))
+	// A create that is cancelled could still arrive after the delete.
+	createCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), attemptTimeout)
+	defer cancel()
+	_, createErr := r.post(createCtx, map[string]any{
+		"apiVersion": "v1",
+		"kind":       "Service",
+		"metadata":   map[string]any{"name": name},
+		"spec":       map[string]any{"clusterIP": ip, "ports": []any{map[string]any{"port": int64(1)}}},
+	}, false)
+	if apierrors.IsForbidden(createErr) {
+		return createErr
+	}
+
+	var existed bool
+	err := persist(ctx, func(ctx context.Context) error {
+		err := r.server.Delete(ctx, name, metav1.DeleteOptions{})
+		if existed = err == nil; apierrors.IsNotFound(err) {
+			return nil
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return fmt.Errorf("the Service %s, which checks that %s is free, may be left over: %w", name, ip, err)
+	case existed && apierrors.IsInvalid(createErr):
+		return race{createErr} // a leftover held the address
+	}
+	return createErr
 }
 
 func clusterIPs(service map[string]any) []string {

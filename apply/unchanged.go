@@ -57,6 +57,7 @@ func (m *memory[T]) repeated() (T, bool) {
 		return m.cached, false
 	}
 	m.input = sum(m.r.desired, m.r.gvk, m.r.opts.Adopt, m.r.opts.Initial)
+	m.inCache = m.inCache && m.cacheHasSeenOtherManagers()
 	if !m.inCache {
 		return m.cached, false
 	}
@@ -79,6 +80,21 @@ func (m *memory[T]) repeated() (T, bool) {
 func (m *memory[T]) cacheHasSeen(entry memo.Entry) bool {
 	order, err := resourceversion.CompareResourceVersion(m.cached.GetResourceVersion(), entry.ResourceVersion)
 	return entry.UID == m.cached.GetUID() && (err != nil || order >= 0)
+}
+
+// cacheHasSeenOtherManagers reports whether the cached object shows what other
+// managers have written through the memo, which may have overwritten our fields.
+func (m *memory[T]) cacheHasSeenOtherManagers() bool {
+	for _, entry := range m.r.cache.memo.table.After(keyOf(m.cached), m.r.opts.FieldManager) {
+		if entry.Manager == presence {
+			continue
+		}
+		order, err := resourceversion.CompareResourceVersion(m.cached.GetResourceVersion(), entry.ResourceVersion)
+		if err == nil && order < 0 || err != nil && entry.Content != contentSum(m.cached) {
+			return false
+		}
+	}
+	return true
 }
 
 // unchangedInCache reports whether the cached object proves that there is nothing to do.

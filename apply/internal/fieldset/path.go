@@ -99,6 +99,24 @@ func (s step) find(list []any) int {
 	})
 }
 
+// Root returns the top-level field that the path lies in.
+func (p Path) Root() string { return p[0].field }
+
+// Get returns the field's value in content, or nil.
+func (p Path) Get(content map[string]any) (value any) {
+	for _, s := range p {
+		if value = content[s.field]; s.item != nil {
+			i := s.find(asList(value))
+			if i < 0 {
+				return nil
+			}
+			value = asList(value)[i]
+		}
+		content = asMap(value)
+	}
+	return value
+}
+
 // Remove deletes the field from content, and reports whether it was there.
 func (p Path) Remove(content map[string]any) bool {
 	s := p[0]

@@ -75,6 +75,15 @@ func (t *Table) Lookup(key Key, manager string) (Entry, State) {
 	return Entry{}, Unseen
 }
 
+// After returns the entries that other managers have recorded for the object since this one did.
+func (t *Table) After(key Key, manager string) []Entry {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	entries := t.entries[key]
+	own := slices.IndexFunc(entries, func(e Entry) bool { return e.Manager == manager })
+	return slices.Clone(entries[own+1:])
+}
+
 // Forget makes the object Lost for every manager.
 func (t *Table) Forget(key Key) {
 	t.mu.Lock()

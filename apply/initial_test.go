@@ -1,0 +1,46 @@
+package apply_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/oarlock-go/oarlock/apply"
+)
+
+func withInitial(paths ...string) apply.Options {
+	return apply.Options{FieldManager: "ours", Initial: paths}
+}
+
+func TestAMisspeltInitialKeyIsAnErrorAndWritesNothing(t *testing.T) {
+	client := fake.NewClientset()
+	secrets := client.CoreV1().Secrets("ns")
+	for _, exists := range []bool{false, true} {
+		if exists {
+			mustApply(t, secrets, secret("first"), ours, apply.Created)
+		}
+		verbs(client)
+		for _, path := range []string{"data.pasword", "stringData.db-secret"} {
+			_, err := apply.CreateOrUpdate(t.Context(), secrets, secret("second"), withInitial(path))
+			assert.ErrorContains(t, err, `only ["password"]`)
+		}
+		assert.NotContains(t, verbs(client), "patch")
+	}
+
+	for _, path := range []string{"spec.template.spec.containers[name=ap].image", "metadata.labels.onwer", "metadata.labels.Owner"} {
+		_, err := apply.CreateOrUpdateDeployment(t.Context(), client, deployment(), withInitial(path))
+		assert.ErrorContains(t, err, path)
+	}
+}
+
+func TestInitialMayNameAKeyThatIsOptionalOrOnlyLive(t *testing.T) {
+	client := fake.NewClientset()
+	mustApply(t, client.AppsV1().Deployments("ns"), deployment(), withInitial("spec.template.spec.containers[name=sidecar].image"), apply.Created)
+
+	secrets := client.CoreV1().Secrets("ns")
+	mustApply(t, secrets, secret("first"), withInitial("data.password", "data.token"), apply.Created)
+	next := secret("")
+	next.StringData = map[string]string{"user": "admin"}
+	assert.Equal(t, "first", string(mustApply(t, secrets, next, withInitial("data.password"), apply.Updated).Object.Data["password"]))
+}
