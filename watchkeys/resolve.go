@@ -105,7 +105,7 @@ func (r Resource) validate(opts metav1.ListOptions) field.ErrorList {
 		problems = append(problems, field.Forbidden(field.NewPath(option), why))
 	}
 	switch streaming := opts.SendInitialEvents != nil; {
-	case streaming && !r.StreamingLists:
+	case streaming && !r.StreamingLists && !isDefaultedPlainWatch(opts):
 		forbid("sendInitialEvents", "not supported for "+r.name()+"; list, then watch")
 	case streaming && opts.ResourceVersionMatch != metav1.ResourceVersionMatchNotOlderThan:
 		forbid("resourceVersionMatch", "must be NotOlderThan when sendInitialEvents is set")
@@ -119,6 +119,13 @@ func (r Resource) validate(opts metav1.ListOptions) field.ErrorList {
 		forbid("shardSelector", "not supported for "+r.name())
 	}
 	return problems
+}
+
+// isDefaultedPlainWatch recognises what k8s.io/apiserver's defaulting makes of a watch that gave no
+// version. Without bookmarks it means just what that watch meant, and nobody awaits a closing one.
+func isDefaultedPlainWatch(opts metav1.ListOptions) bool {
+	return opts.SendInitialEvents != nil && *opts.SendInitialEvents && !opts.AllowWatchBookmarks &&
+		cmp.Or(opts.ResourceVersion, "0") == "0"
 }
 
 func currentSpelling(terms fields.Requirements) fields.Requirements {

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -93,6 +94,23 @@ func TestResolveFindsWhereToStart(t *testing.T) {
 			Key: "/registry/pods/", Recursive: true, Rest: plan.Rest,
 			Initial: tc.initial, InitialEventsEnd: tc.end, After: tc.after, Bookmarks: tc.opts.AllowWatchBookmarks,
 		}, plan)
+	}
+}
+
+func TestResolveServesAPlainWatchAfterTheAPIServersDefaulting(t *testing.T) {
+	for _, r := range []watchkeys.Resource{pods(), streamingPods()} {
+		for _, version := range []string{"", "0", "7"} {
+			internal := internalversion.ListOptions{Watch: true, ResourceVersion: version}
+			internalversion.SetListOptionsDefaults(&internal, true)
+			var defaulted metav1.ListOptions
+			require.NoError(t, internalversion.Convert_internalversion_ListOptions_To_v1_ListOptions(&internal, &defaulted, nil))
+
+			want, err := r.Resolve("shop", metav1.ListOptions{Watch: true, ResourceVersion: version})
+			require.NoError(t, err)
+			got, err := r.Resolve("shop", defaulted)
+			require.NoError(t, err)
+			assert.Equal(t, want, got)
+		}
 	}
 }
 

@@ -24,6 +24,9 @@ type Resource struct {
 	// StreamingLists accepts requests with SendInitialEvents. Set it if your plans are run by
 	// [Watch], or by code that honours Plan.InitialEventsEnd: an informer waits for that
 	// bookmark for ever. Without it they are refused as Invalid, and client-go lists instead.
+	//
+	// k8s.io/apiserver sets SendInitialEvents on every watch that gives no version. Those are served
+	// either way, unless they allow bookmarks: nothing then tells them from an informer's request.
 	StreamingLists bool
 }
 
