@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -162,13 +161,10 @@ func (e *Explanation) addStuckPods(set *appsv1.StatefulSet, old []*corev1.Pod) {
 	if !rollsOneByOne(set) || set.Spec.PodManagementPolicy == appsv1.ParallelPodManagement {
 		return
 	}
-	first := int(partition(set))
-	if set.Spec.Ordinals != nil {
-		first += int(set.Spec.Ordinals.Start)
-	}
+	first := firstOrdinal(set) + int(partition(set))
 	for _, pod := range old {
-		ordinal, err := strconv.Atoi(strings.TrimPrefix(pod.Name, set.Name+"-"))
-		if isReady(pod) || hasEnded(pod) || err == nil && ordinal < first {
+		ordinal, ok := ordinalOf(set, pod)
+		if isReady(pod) || hasEnded(pod) || ok && ordinal < first {
 			continue
 		}
 		own, _ := podCause(pod)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
@@ -21,14 +20,15 @@ type follower struct {
 	// excusesVanished counts an expiring Job that went unseen as complete.
 	excusesVanished bool
 
-	live    Object    // nil until it is first seen
-	expires bool      // it is a Job that the cluster deletes when it ends
-	judged  Status    // the verdict on live alone
-	since   time.Time // when judged was first seen
-	held    bool      // and whether it has lasted for the grace period
+	live   Object    // nil until it is first seen
+	judged Status    // the verdict on live alone
+	since  time.Time // when judged was first seen
+	held   bool      // and whether it has lasted for the grace period
 	// onTime is set once this generation has been seen within its deadline, so
 	// that a deadline missed afterwards is its own.
-	onTime bool
+	onTime   bool
+	expiry   jobExpiry
+	ordinals ordinalsCheck
 	lookups
 
 	status   Status // the best account so far
@@ -52,9 +52,11 @@ func newFollower(obj metav1.Object, opts WaitOptions) (*follower, error) {
 		ref: refOf(obj), uid: obj.GetUID(), generation: obj.GetGeneration(), opts: opts,
 		status: verdict(Progressing, "NotRead", "it has not been read yet"),
 	}
-	if written, ok := obj.(runtime.Object); ok && expires(written) {
-		f.expires = true
-		f.judged, _ = judge(written) // an unreadable Job has no verdict to keep
+	if written, ok := obj.(Object); ok {
+		f.ordinals.observe(written)
+		if f.expiry = expiryOfWritten(written); f.expiry.hasTTL {
+			f.judged, _ = judge(written) // an unreadable Job has no verdict to keep
+		}
 	}
 	return f, nil
 }
@@ -62,7 +64,7 @@ func newFollower(obj metav1.Object, opts WaitOptions) (*follower, error) {
 // observe takes a new state of the object, which is its last if gone is set.
 func (f *follower) observe(live Object, gone bool) {
 	if uid := live.GetUID(); f.uid != "" && uid != "" && uid != f.uid {
-		f.lose("Replaced", "it was replaced by another object of the same name")
+		f.replaced()
 		return
 	}
 	if f.live == nil {
@@ -71,9 +73,10 @@ func (f *follower) observe(live Object, gone bool) {
 			return
 		}
 	}
-	f.expires = expires(live)
+	f.expiry = expiryOfLive(live)
+	f.ordinals.observe(live)
 	going := gone || isDeleting(live)
-	if going && !f.expires {
+	if going && !f.expiry.hasTTL {
 		f.end(deleted(f.judged, gone), ErrDeleted)
 		return
 	}
@@ -141,6 +144,9 @@ func (f *follower) record(live Object, s Status) {
 
 // inDoubt reports whether the verdict has to hold for the grace period.
 func (f *follower) inDoubt() bool {
+	if f.ordinalsInDoubt() {
+		return !f.ordinalsConfirmed
+	}
 	switch f.judged.Reason {
 	case ReasonNoStatus:
 		return f.judged.Done()
@@ -151,6 +157,8 @@ func (f *follower) inDoubt() bool {
 	}
 	return false
 }
+
+func (f *follower) ordinalsInDoubt() bool { return f.ordinals.inDoubt && f.judged.Done() }
 
 // age notes that the object was still unchanged at asOf. The clock alone would
 // not do: the change that clears a doubt may be waiting to be read.
@@ -171,6 +179,8 @@ func (f *follower) believed() Status {
 		return s.as(Failed, reasonDeadlineExceeded, "the progress deadline was exceeded: "+text.Of(s.Updated, s.Desired, "pods are updated"))
 	case f.held || s.Phase == Progressing:
 		return s
+	case f.ordinalsInDoubt():
+		return s.as(Progressing, reasonOrdinalsInDoubt, s.Message+", but perhaps not at the ordinals that the spec asks for")
 	case s.Done():
 		return s.as(Progressing, ReasonNoStatus, "it has no status yet")
 	}
@@ -201,19 +211,31 @@ func (f *follower) conclude(s Status) {
 	}
 }
 
-// lose ends the wait for an object whose deletion was not seen.
-func (f *follower) lose(reason, message string) {
-	if f.expires {
-		if isFinal(f.judged) {
-			f.conclude(f.judged)
-			return
-		}
-		reason, message = ReasonVanished, "it was removed before its outcome was seen, as ttlSecondsAfterFinished allows"
-		if f.excusesVanished {
-			f.end(verdict(Complete, reason, message), nil)
-			return
-		}
+// notFound ends the wait for an object that is absent, and whose deletion was not seen.
+func (f *follower) notFound() {
+	const vanished = "it was removed before its outcome was seen, as ttlSecondsAfterFinished allows"
+	switch {
+	case f.expiry.hasTTL && isFinal(f.judged):
+		f.conclude(f.judged)
+	case !f.expiry.couldHaveExpired():
+		f.endAsDeleted("NotFound", "it does not exist in the client's resource and namespace")
+	case f.excusesVanished:
+		f.end(verdict(Complete, ReasonVanished, vanished), nil)
+	default:
+		f.endAsDeleted(ReasonVanished, vanished)
 	}
+}
+
+// replaced ends the wait for an object whose name now belongs to another.
+func (f *follower) replaced() {
+	if isFinal(f.judged) && f.expiry.couldHaveExpired() {
+		f.conclude(f.judged)
+		return
+	}
+	f.endAsDeleted("Replaced", "it was replaced by another object of the same name")
+}
+
+func (f *follower) endAsDeleted(reason, message string) {
 	f.end(verdict(Terminating, reason, message), fmt.Errorf("%w: %s", ErrDeleted, message))
 }
 

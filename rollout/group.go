@@ -62,7 +62,7 @@ func (g *group) Retain(all []runtime.Object) {
 	}
 	for _, f := range g.all {
 		if !found[f] {
-			g.step(f, func() { f.lose("NotFound", "it does not exist in the client's resource and namespace") })
+			g.step(f, f.notFound)
 		}
 	}
 }

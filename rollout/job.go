@@ -5,7 +5,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/oarlock-go/oarlock/rollout/internal/field"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
@@ -41,18 +40,6 @@ func jobCondition(job *batchv1.Job, kind batchv1.JobConditionType) *batchv1.JobC
 		}
 	}
 	return nil
-}
-
-// expires reports whether obj is a Job that the cluster deletes once it ends.
-func expires(obj runtime.Object) bool {
-	switch obj := obj.(type) {
-	case *batchv1.Job:
-		return obj.Spec.TTLSecondsAfterFinished != nil
-	case runtime.Unstructured:
-		spec, _ := obj.UnstructuredContent()["spec"].(map[string]any)
-		return spec["ttlSecondsAfterFinished"] != nil && workloadKind(kindOf(obj).GroupKind()) == kindJob
-	}
-	return false
 }
 
 func readJob(r *field.Reader, content map[string]any) *batchv1.Job {

@@ -29,8 +29,12 @@ type lookups struct {
 	mismatch    error // or known not to be
 	oldPods     int
 	explanation Explanation
-	hopeless    time.Time // since when there has been a hopeless cause
-	givenUp     bool      // and it has outlasted the grace period
+	// ordinalsConfirmed is set once a StatefulSet's pods were found at the
+	// ordinals of its spec. misplacedPods counts those found at others.
+	ordinalsConfirmed bool
+	misplacedPods     int
+	hopeless          time.Time // since when there has been a hopeless cause
+	givenUp           bool      // and it has outlasted the grace period
 }
 
 func (l *lookups) lookAgain() { l.looked, l.due, l.interval = false, time.Time{}, 0 }
@@ -42,9 +46,13 @@ func (f *follower) needsLookup(s Status) bool {
 	case f.opts.Revision != 0 && !f.pinned:
 		return true
 	case s.Done():
-		return f.opts.OldPodsGone
+		return f.opts.OldPodsGone || f.checksOrdinals()
 	}
 	return f.opts.explains()
+}
+
+func (f *follower) checksOrdinals() bool {
+	return f.ordinalsInDoubt() && !f.ordinalsConfirmed && !isNil(f.opts.Client)
 }
 
 func (f *follower) lookupIsDue(now time.Time) bool {
@@ -79,6 +87,14 @@ func (f *follower) gather(ctx context.Context) error {
 		if err := f.checkPin(ctx, w); err != nil || f.mismatch != nil {
 			return err
 		}
+	}
+	if f.checksOrdinals() {
+		inside, outside, err := w.countByOrdinal(ctx)
+		// The caller need not have the right to list pods. The grace period then decides.
+		if err != nil && !feed.IsFinal(err) {
+			return err
+		}
+		f.ordinalsConfirmed, f.misplacedPods = outside == 0 && inside == int(f.judged.Desired), outside
 	}
 	switch {
 	case f.judged.Done() && f.opts.OldPodsGone:
@@ -140,6 +156,8 @@ func (f *follower) amend(s Status) Status {
 		return s.as(Failed, "RevisionMismatch", text.Line(f.mismatch.Error()))
 	case s.Done() && f.opts.Revision != 0 && !f.pinned:
 		return s.asNotObserved() // only a Check can be done so soon
+	case f.judged.Done() && f.misplacedPods > 0:
+		return s.as(Progressing, reasonOldPods, text.Count(f.misplacedPods, "pod")+" still at an ordinal that the spec no longer has")
 	case s.Done() && f.oldPods > 0:
 		return s.as(Progressing, reasonOldPods, text.Count(f.oldPods, "old pod")+" still to finish terminating")
 	case s.Done():

@@ -71,6 +71,43 @@ func TestWaitUntilOldPodsAreGone(t *testing.T) {
 	})
 }
 
+func TestWaitIsNotDoneWhileAStatefulSetsOrdinalsMove(t *testing.T) {
+	fromOne := func(s *appsv1.StatefulSet) { s.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 1} }
+	for name, ordinals := range map[string]func(*appsv1.StatefulSet){"set": fromOne, "removed": func(*appsv1.StatefulSet) {}} {
+		bubble(t, name, func(t *testing.T) {
+			written := statefulSet(3, 3, 3, ordinals, func(s *appsv1.StatefulSet) { s.Status.ObservedGeneration = 1 })
+			c := fake.NewClientset(statefulSet(3, 3, 3, ordinals))
+			w := startWait(t, c.AppsV1().StatefulSets(ns), written, rollout.WaitOptions{})
+			w.after(t, time.Second)
+			put(t, c, statefulSet(4, 4, 3, ordinals))
+			w.after(t, 10*time.Second)
+			put(t, c, statefulSet(3, 3, 3, ordinals))
+			assert.NoError(t, w.end().err)
+		})
+	}
+	set := statefulSet(3, 3, 3, fromOne)
+	at := func(ordinal string) *corev1.Pod { return pod(set, "web-"+ordinal, "web-h2", ready) }
+	bubble(t, "the pods tell, however long the new one is refused", func(t *testing.T) {
+		c := fake.NewClientset(set, at("0"), at("1"), at("2"))
+		w := startWait(t, c.AppsV1().StatefulSets(ns), set, rollout.WaitOptions{Client: c})
+		w.after(t, 30*time.Second)
+		assert.NoError(t, c.Tracker().Add(at("3")))
+		remove(t, c, at("0"))
+		assert.NoError(t, w.end().err)
+	})
+	bubble(t, "pods in place need no grace period", func(t *testing.T) {
+		c := fake.NewClientset(set, at("1"), at("2"), at("3"))
+		w := startWait(t, c.AppsV1().StatefulSets(ns), set, rollout.WaitOptions{Client: c}).end()
+		assert.NoError(t, w.err)
+		assert.Zero(t, w.took)
+	})
+	bubble(t, "listing pods is optional", func(t *testing.T) {
+		c := fake.NewClientset(set)
+		failWith(c, "list", "pods", forbidden())
+		assert.NoError(t, startWait(t, c.AppsV1().StatefulSets(ns), set, rollout.WaitOptions{Client: c}).end().err)
+	})
+}
+
 func TestWaitExplains(t *testing.T) {
 	stuck := func(web *appsv1.Deployment, trouble func(*corev1.Pod)) *fake.Clientset {
 		return fake.NewClientset(web, replicaSet(web, 2), pod(replicaSet(web, 2), "a", "h2", trouble))

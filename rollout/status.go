@@ -30,8 +30,8 @@ const (
 	// ReasonNoStatus marks a custom resource that has no status. Either its
 	// kind never has one, or its controller has not yet seen it.
 	ReasonNoStatus = "NoStatus"
-	// ReasonVanished marks a Job with ttlSecondsAfterFinished that was removed
-	// before a wait saw how it ended.
+	// ReasonVanished marks a Job that was gone before a wait saw how it ended,
+	// and that is old enough for its ttlSecondsAfterFinished to have removed it.
 	ReasonVanished = "Vanished"
 )
 
@@ -45,6 +45,7 @@ const (
 	reasonReplicaFailure   = "ReplicaFailure"
 	reasonDeadlineExceeded = "ProgressDeadlineExceeded"
 	reasonDeadlineInDoubt  = "DeadlineInDoubt"
+	reasonOrdinalsInDoubt  = "OrdinalsInDoubt"
 	reasonSuspended        = "Suspended"
 	reasonReady            = "Ready"
 	reasonNotReady         = "NotReady"

@@ -36,8 +36,8 @@ type WaitOptions struct {
 
 	// Grace is how long a doubtful verdict must hold before it is believed: a
 	// missed deadline that may be left from an earlier rollout, a custom
-	// resource without status, or a hopeless cause. Zero means three seconds,
-	// and a negative value none.
+	// resource without status, a StatefulSet whose ordinals may have changed, or
+	// a hopeless cause. Zero means three seconds, and a negative value none.
 	Grace time.Duration
 
 	// Revision pins the revision of a Deployment, StatefulSet or DaemonSet. If
@@ -57,7 +57,8 @@ type WaitOptions struct {
 	// that is Hopeless. It needs Client.
 	FailFast bool
 
-	// Client reads pods, revisions and events for the options above.
+	// Client reads pods, revisions and events for the options above. If it may
+	// list pods, it also confirms a StatefulSet's ordinals.
 	Client kubernetes.Interface
 }
 
@@ -74,7 +75,8 @@ type WaitOptions struct {
 //
 // A Job with ttlSecondsAfterFinished keeps the final verdict that it had when it
 // was deleted. If it went before that was seen, nobody can tell how it ended:
-// the error is ErrDeleted, and the reason [ReasonVanished].
+// the error is ErrDeleted, and the reason [ReasonVanished] if it is old enough
+// to have expired.
 //
 // Wait needs the verbs list and watch. A reconciler should not block: it calls
 // [StatusOf] and returns.

@@ -70,8 +70,9 @@ func (r Report) Outstanding() []Entry {
 //
 // It returns when all are complete, when ctx ends, or as soon as one fails, is
 // deleted or may not be read. The error wraps that cause and names what is
-// outstanding; the Report, which is returned with it, has the details. A Job
-// that vanished (see [ReasonVanished]) counts as Complete.
+// outstanding; the Report, which is returned with it, has the details. An absent
+// Job counts as Complete only if it could have finished and expired (see
+// [ReasonVanished]).
 //
 // WaitAll needs the verbs list and watch on each kind. For several objects of a
 // kind in a namespace, it reads all of that kind there.

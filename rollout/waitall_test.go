@@ -145,6 +145,51 @@ func TestWaitAllListsWhatIsOutstanding(t *testing.T) {
 	})
 }
 
+func TestWaitAllExcusesOnlyAJobThatCouldHaveExpired(t *testing.T) {
+	const day = 24 * time.Hour
+	withTTL := func(j *batchv1.Job, ttl, age time.Duration) *batchv1.Job {
+		j.Spec.TTLSecondsAfterFinished = new(int32(ttl.Seconds()))
+		if age > 0 {
+			j.CreationTimestamp = metav1.NewTime(time.Now().Add(-age))
+		}
+		return j
+	}
+	failedNamesake := job(batchv1.JobFailed)
+	failedNamesake.UID = "another"
+	for name, c := range map[string]struct {
+		written *batchv1.Job
+		live    []runtime.Object
+		reason  string
+		err     error
+	}{
+		"never created":          {withTTL(job(), day, 0), nil, "NotFound", rollout.ErrDeleted},
+		"too young":              {withTTL(job(), day, time.Hour), nil, "NotFound", rollout.ErrDeleted},
+		"old enough":             {withTTL(job(), day, 2*day), nil, "Vanished", nil},
+		"removed as it finishes": {withTTL(job(), 0, 0), nil, "Vanished", nil},
+		"replaced":               {withTTL(job(), day, time.Hour), []runtime.Object{failedNamesake}, "Replaced", rollout.ErrDeleted},
+		"old and replaced":       {withTTL(job(), day, 2*day), []runtime.Object{failedNamesake}, "Replaced", rollout.ErrDeleted},
+		"complete and replaced":  {withTTL(job(batchv1.JobComplete), day, time.Hour), []runtime.Object{failedNamesake}, "Replaced", rollout.ErrDeleted},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, written := range []runtime.Object{c.written, toUnstructured(t, c.written)} {
+				report, err := waitAll(t, newDynamic(c.live...), rollout.WaitAllOptions{}, written)
+				assert.ErrorIs(t, err, c.err)
+				assert.Equal(t, c.reason, report.Entries[0].Status.Reason)
+			}
+		})
+	}
+	bubble(t, "old, but seen running a moment ago", func(t *testing.T) {
+		running := withTTL(job(), day, 2*day)
+		c := newDynamic(running)
+		_, err := waitAll(t, c, rollout.WaitAllOptions{Progress: func(_ rollout.Ref, s rollout.Status) {
+			if s.Phase == rollout.Progressing {
+				assert.NoError(t, c.Tracker().Delete(resourceOf(t, running), ns, running.Name))
+			}
+		}}, running)
+		assert.ErrorIs(t, err, rollout.ErrDeleted)
+	})
+}
+
 func TestAStatusThatArrivesWithinTheGracePeriodCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		widgets := newDynamic(newWidget()).Resource(widgetKind().GroupVersion().WithResource("widgets")).Namespace(ns)

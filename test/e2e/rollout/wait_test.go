@@ -7,9 +7,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -151,6 +153,23 @@ func TestWaitUntilOldPodsAreGone(t *testing.T) {
 	}})
 	assert.Equal(t, []string{"1 old pod still to finish terminating", "1 of 1 pods are updated and available"}, messages)
 	assert.Len(t, podsIn(t, ns), 1)
+}
+
+func TestWaitFollowsAChangeOfOrdinals(t *testing.T) {
+	for name, opts := range map[string]rollout.WaitOptions{"by grace": {Grace: 10 * time.Second}, "by pods": {Client: cluster.Client}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			set := statefulSet(cluster.Namespace(t), "db", "app", 2)
+			mustWait(t, write(t, set), opts)
+			set.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 1}
+			mustWait(t, write(t, set), opts)
+			var names []string
+			for _, pod := range podsIn(t, set.Namespace) {
+				names = append(names, pod.Name)
+			}
+			assert.Equal(t, []string{"db-1", "db-2"}, names)
+		})
+	}
 }
 
 func job(ns, name, image string) *batchv1.Job {
