@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/oarlock-go/oarlock/informer/internal/managedfields"
 	"github.com/oarlock-go/oarlock/informer/internal/share"
 )
 
@@ -14,6 +15,10 @@ import (
 type CompactOptions struct {
 	// KeepManagers names the field managers whose managedFields entries stay. A cache that backs
 	// apply.Cached must keep the FieldManager that it applies with, and the managers that it adopts.
+	//
+	// Where other entries were dropped, the list ends in one that has only the manager's name
+	// "oarlock-omitted-managers". It makes the API server ignore the list when a copy of the object is
+	// written back. Do not remove it: the server would store the shortened list, and forget the other managers.
 	KeepManagers []string
 }
 
@@ -32,64 +37,21 @@ type CompactOptions struct {
 // Each call of Compact has a table of recent values, which grows on demand to about 3.5 MiB. Secrets, byte
 // slices, strings over 2 KiB and kubectl's last-applied annotation never enter it.
 func Compact(opts CompactOptions) cache.TransformFunc {
-	c := &compactor{keep: slices.Clone(opts.KeepManagers)}
-	return func(obj any) (any, error) {
-		if obj, ok := obj.(metav1.Object); ok && hasMetadata(obj) {
-			if u, ok := obj.(runtime.Unstructured); ok {
-				c.unstructured(u)
-			} else {
-				c.typed(obj)
-			}
+	managers := slices.Clone(opts.KeepManagers)
+	var sharer share.Sharer
+	return func(in any) (any, error) {
+		obj, ok := in.(metav1.Object)
+		if !ok || !hasMetadata(obj) {
+			return in, nil
 		}
-		return obj, nil
-	}
-}
-
-type compactor struct {
-	keep   []string
-	sharer share.Sharer
-}
-
-func (c *compactor) typed(obj metav1.Object) {
-	entries := obj.GetManagedFields()
-	kept := filter(entries, func(e metav1.ManagedFieldsEntry) bool { return slices.Contains(c.keep, e.Manager) })
-	if len(kept) < len(entries) {
-		obj.SetManagedFields(kept)
-	}
-	c.sharer.Struct(obj)
-}
-
-func (c *compactor) unstructured(obj runtime.Unstructured) {
-	content := obj.UnstructuredContent()
-	if len(content) == 0 {
-		return
-	}
-	metadata, _ := content["metadata"].(map[string]any)
-	if entries, ok := metadata["managedFields"].([]any); ok {
-		// The entries are filtered as they are: GetManagedFields would convert them, which is slow and lossy.
-		kept := filter(entries, func(e any) bool {
-			entry, _ := e.(map[string]any)
-			manager, _ := entry["manager"].(string)
-			return slices.Contains(c.keep, manager)
-		})
-		if metadata["managedFields"] = kept; kept == nil {
-			delete(metadata, "managedFields")
+		managedfields.Keep(obj, managers)
+		if u, ok := obj.(runtime.Unstructured); !ok {
+			sharer.Struct(obj)
+		} else if content := u.UnstructuredContent(); len(content) > 0 && content["kind"] != "Secret" {
+			u.SetUnstructuredContent(sharer.Content(content))
 		}
+		return in, nil
 	}
-	if content["kind"] != "Secret" {
-		obj.SetUnstructuredContent(c.sharer.Content(content))
-	}
-}
-
-// filter returns the wanted elements in a new slice, or nil if there are none.
-func filter[E any](all []E, wanted func(E) bool) []E {
-	var kept []E
-	for _, e := range all {
-		if wanted(e) {
-			kept = append(kept, e)
-		}
-	}
-	return kept
 }
 
 // hasMetadata reports whether obj's accessors can be called. They cannot on a nil pointer, or on a

@@ -138,12 +138,18 @@ func TestKeepManagersKeepsOnlyTheirEntries(t *testing.T) {
 	managers := []string{"ours"}
 	compact := informer.Compact(informer.CompactOptions{KeepManagers: managers})
 	managers[0] = "kubelet"
-	want := replica(0, 0).ManagedFields[:1]
+	want := append(replica(0, 0).ManagedFields[:1], metav1.ManagedFieldsEntry{Manager: "oarlock-omitted-managers"})
 
 	a, b := apply(t, compact, replica(0, 0)), apply(t, compact, replica(0, 1))
 	assert.Equal(t, want, a.ManagedFields)
 	assert.Same(t, a.ManagedFields[0].FieldsV1, b.ManagedFields[0].FieldsV1)
-	assert.Equal(t, want, apply(t, compact, toUnstructured(t, replica(0, 0))).GetManagedFields())
+	u := apply(t, compact, toUnstructured(t, replica(0, 0)))
+	assert.Equal(t, want, u.GetManagedFields())
+
+	assert.Equal(t, want, apply(t, compact, a).ManagedFields, "a second pass changes nothing")
+	assert.Equal(t, want, apply(t, compact, u).GetManagedFields(), "a second pass changes nothing")
+	all := informer.Compact(informer.CompactOptions{KeepManagers: []string{"ours", "kubelet"}})
+	assert.Equal(t, replica(0, 0), apply(t, all, replica(0, 0)), "a complete list is not marked")
 }
 
 type (

@@ -71,7 +71,7 @@ func (ps plans) ofField(holder reflect.Type, f reflect.StructField) *plan {
 	switch {
 	case !f.IsExported() && isPlainValue(holder):
 		return readOnly(f.Type)
-	case !f.IsExported():
+	case !f.IsExported(), copiesShallowly(holder, f):
 		return &plan{op: opForeign}
 	case holder == reflect.TypeFor[metav1.ObjectMeta]() && (f.Name == "Name" || f.Name == "UID" || f.Name == "ResourceVersion"):
 		// No two objects have these in common, so they would only crowd the table.

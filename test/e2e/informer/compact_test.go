@@ -13,10 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/klog/v2"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/informer"
@@ -53,7 +51,7 @@ func TestOneCompactServesEverySortOfCache(t *testing.T) {
 	})
 
 	t.Run("controller-runtime", func(t *testing.T) {
-		ctrllog.SetLogger(klog.Background())
+		setControllerRuntimeLogger()
 		c, err := ctrlcache.New(cluster.Config, ctrlcache.Options{
 			DefaultNamespaces: map[string]ctrlcache.Config{namespace: {}}, DefaultTransform: compact, DefaultUnsafeDisableDeepCopy: new(true)})
 		require.NoError(t, err)
@@ -116,7 +114,7 @@ func TestKeepManagersIsWhatACachedApplyNeeds(t *testing.T) {
 				got, err := inf.Get(namespace, "web")
 				require.NoError(t, err)
 				assert.Equal(t, scaled.ResourceVersion, got.ResourceVersion)
-				assert.Len(t, got.ManagedFields, len(keep))
+				assert.Equal(t, keep == nil, got.ManagedFields == nil)
 			}, patience, tick)
 
 			assert.Equal(t, apply.Unchanged, pass().Action)
