@@ -115,7 +115,11 @@ func (w *writer) applyAll(ctx context.Context, members []*member) error {
 			errs = append(errs, w.recordJobs(ctx, batch))
 		}
 	}
-	return errors.Join(failures(ctx, w.entries), errors.Join(errs...), w.forgetForbidden(ctx, members, before))
+	err := w.commit(ctx, members)
+	if err == nil {
+		err = w.forgetForbidden(ctx, members, before)
+	}
+	return errors.Join(failures(ctx, w.entries), errors.Join(errs...), err)
 }
 
 // recordPlaces widens the inventory to cover every write that is to come.
@@ -124,13 +128,13 @@ func (w *writer) recordPlaces(ctx context.Context, members []*member) error {
 	if home >= 0 && w.isNew {
 		w.settle(ctx, members[home], nil)
 	}
-	err := w.inventory.Update(ctx, func(record inventory.Record) {
-		for _, m := range members {
-			if m.mapping != nil {
-				record.Add(m.kind(), m.Namespace)
-			}
+	places := inventory.NewRecord()
+	for _, m := range members {
+		if m.mapping != nil {
+			places.Add(m.kind(), m.Namespace)
 		}
-	})
+	}
+	err := w.inventory.Add(ctx, places)
 	if err == nil && w.dryRun && w.isNew && home < 0 {
 		err = w.inventory.CheckCreate(ctx)
 	}
@@ -162,8 +166,5 @@ func (r *run) forget(ctx context.Context, known, used inventory.Record) error {
 	if len(kinds) == 0 && len(namespaces) == 0 {
 		return nil
 	}
-	return r.inventory.Update(ctx, func(record inventory.Record) {
-		record.Kinds.Delete(kinds.UnsortedList()...)
-		record.Namespaces.Delete(namespaces.UnsortedList()...)
-	})
+	return r.inventory.Remove(ctx, inventory.Record{Kinds: kinds, Namespaces: namespaces})
 }

@@ -38,8 +38,8 @@ type Options struct {
 }
 
 // Bundle is a named set of objects in a cluster. It is safe for concurrent use,
-// but runs on one set must not overlap, in this process or any other: each would
-// prune what only the other applied.
+// but runs on one set should not overlap, in this process or any other: each
+// would prune what only the other applied. See [ErrConcurrentRun].
 type Bundle struct {
 	client        dynamic.Interface
 	mapper        meta.RESTMapper

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 )
 
 // DeleteOptions change what one call of [Bundle.Delete] may do.
@@ -37,9 +38,16 @@ func (b *Bundle) Delete(ctx context.Context, opts DeleteOptions) (Report, error)
 		last.Action = apply.Absent
 	} else if err = r.prune(ctx, nil); err != nil || slices.ContainsFunc(r.entries, Entry.remains) {
 		last = last.skipped("it is the inventory of the members that remain")
-	} else if last.Err = r.inventory.Delete(ctx); last.Err == nil {
+	} else if last.Err = r.deleteInventory(ctx); last.Err == nil {
 		last.Action = apply.Deleted
 	}
 	r.report(last)
 	return Report{Entries: r.entries}, errors.Join(err, last.Err)
+}
+
+func (r *run) deleteInventory(ctx context.Context) error {
+	if err := r.inventory.Delete(ctx); err != nil {
+		return err
+	}
+	return r.recheck(ctx, r.inventory.Clone(), inventory.NewRecord())
 }

@@ -3,15 +3,11 @@ package bundle
 import (
 	"context"
 	"maps"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 )
-
-// jobGrace is how long a run that was cancelled may take to record its Jobs.
-const jobGrace = 2 * time.Second
 
 func (m *member) jobKey() string { return m.Namespace + "/" + m.Name }
 
@@ -34,26 +30,17 @@ func (r *run) recordJobs(ctx context.Context, batch []*member) error {
 	if len(started) == 0 {
 		return nil
 	}
-	record := func(record inventory.Record) { maps.Copy(record.Jobs, started) }
-	err := r.inventory.Update(ctx, record)
-	if err != nil && ctx.Err() != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), jobGrace)
-		defer cancel()
-		return r.inventory.Update(ctx, record)
-	}
-	return err
+	return evenIfCancelled(ctx, func(ctx context.Context) error { return r.inventory.Add(ctx, inventory.Record{Jobs: started}) })
 }
 
 // forgetJobs drops the records of the Jobs that are not among members. It comes
 // before they are pruned, so that one that was cut short runs if it returns.
 func (r *run) forgetJobs(ctx context.Context, members []*member) error {
-	wanted := map[string]bool{}
+	dropped := maps.Clone(r.inventory.Jobs)
 	for _, m := range members {
 		if m.jobHash != "" {
-			wanted[m.jobKey()] = true
+			delete(dropped, m.jobKey())
 		}
 	}
-	return r.inventory.Update(ctx, func(record inventory.Record) {
-		maps.DeleteFunc(record.Jobs, func(job, _ string) bool { return !wanted[job] })
-	})
+	return r.inventory.Remove(ctx, inventory.Record{Jobs: dropped})
 }

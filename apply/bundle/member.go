@@ -14,6 +14,7 @@ import (
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/manifest"
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
 )
 
@@ -46,7 +47,13 @@ func (b *Bundle) encodeMembers(objects []apply.Object) ([]*member, error) {
 			continue
 		}
 		entry := Entry{GroupVersionKind: desired.GroupVersionKind(), Namespace: desired.GetNamespace(), Name: desired.GetName()}
+		if reason := manifest.ReasonNotToInstall(desired); reason != "" {
+			entry = entry.skipped(reason)
+		}
 		members = append(members, &member{item: item{entry, stageOf(entry.kind())}, desired: desired})
+	}
+	if len(errs) == 0 && !slices.ContainsFunc(members, func(m *member) bool { return !m.isSettled() }) {
+		return nil, fmt.Errorf("apply bundle %s/%s: %w: it has only hooks that are not for an install", b.opts.Namespace, b.opts.Name, ErrEmpty)
 	}
 	return members, errors.Join(errs...)
 }
@@ -89,7 +96,7 @@ func (r *run) place(ctx context.Context, members []*member) error {
 	answers := map[schema.GroupVersionKind]answer{}
 	// The set's own CRDs come first: discovery lags, and in a dry run never learns of them.
 	for _, m := range members {
-		if m.is(crdKind) {
+		if m.is(crdKind) && !m.isSettled() {
 			for _, mapping := range servedBy(m.desired) {
 				answers[mapping.GroupVersionKind] = answer{mapping: mapping, crd: m}
 			}
@@ -105,6 +112,14 @@ func (r *run) place(ctx context.Context, members []*member) error {
 				a.err = r.checkSpelling(ctx, a.mapping)
 			}
 			answers[m.GroupVersionKind] = a
+		}
+		if m.isSettled() {
+			// A skipped hook keeps its identity, so that an existing object is not pruned.
+			if a.err == nil {
+				_ = r.placeAt(m, a.mapping)
+			}
+			m.mapping = nil
+			continue
 		}
 		if a.err == nil {
 			m.crd, a.err = a.crd, r.placeAt(m, a.mapping)

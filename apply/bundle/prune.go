@@ -33,6 +33,7 @@ type pruner struct {
 	incomplete bool                // some kind could not be listed
 	staying    []Entry             // members, and leavers that remain
 	removed    sets.Set[types.UID] // in the stages so far
+	deleted    bool                // some member that was not terminating yet
 }
 
 func (e Entry) remains() bool { return e.Action != apply.Deleted && e.Action != apply.Absent }
@@ -72,7 +73,17 @@ func (r *run) prune(ctx context.Context, members []*member) error {
 	for _, entry := range p.staying {
 		used.Add(entry.kind(), entry.Namespace)
 	}
-	return errors.Join(append(errs, r.forget(ctx, known, used))...)
+	var err error
+	if len(members) > 0 && p.deleted {
+		err = r.inventory.Commit(ctx, inventory.Record{}, true)
+	}
+	if err == nil {
+		err = r.forget(ctx, known, used)
+	}
+	if err == nil {
+		err = r.recheck(ctx, known, r.inventory.Record)
+	}
+	return errors.Join(append(errs, err)...)
 }
 
 // leavers gives what to remove, in the order to remove it.
@@ -121,6 +132,7 @@ func (p *pruner) removeAll(ctx context.Context, leavers []*leaver) {
 				p.staying = append(p.staying, l.Entry)
 			} else {
 				p.removed.Insert(l.live.GetUID())
+				p.deleted = p.deleted || l.live.GetDeletionTimestamp() == nil
 			}
 			held = held || current == custom && l.Err != nil && ctx.Err() == nil
 		}

@@ -35,6 +35,7 @@ const (
 	kindsAnnotation      = "applyset.kubernetes.io/contains-group-kinds"
 	namespacesAnnotation = "applyset.kubernetes.io/additional-namespaces"
 	jobsAnnotation       = "oarlock-go.github.io/jobs"
+	revisionAnnotation   = "oarlock-go.github.io/revision"
 
 	tooling     = "oarlock/v1"
 	jobsVersion = 1
@@ -51,6 +52,9 @@ type Record struct {
 	Kinds      sets.Set[schema.GroupKind]
 	Namespaces sets.Set[string]
 	Jobs       map[string]string // "namespace/name" to JobHash
+
+	// revision is a random value that a run replaces once it has changed members.
+	revision string
 }
 
 // NewRecord returns a record of nothing.
@@ -68,7 +72,17 @@ func (r Record) Add(kind schema.GroupKind, namespace string) {
 
 // Clone returns a copy that shares nothing.
 func (r Record) Clone() Record {
-	return Record{r.Kinds.Clone(), r.Namespaces.Clone(), maps.Clone(r.Jobs)}
+	return Record{r.Kinds.Clone(), r.Namespaces.Clone(), maps.Clone(r.Jobs), r.revision}
+}
+
+func (r Record) equal(other Record) bool {
+	return r.Kinds.Equal(other.Kinds) && r.Namespaces.Equal(other.Namespaces) && maps.Equal(r.Jobs, other.Jobs) && r.revision == other.revision
+}
+
+func (r Record) merge(other Record) {
+	maps.Copy(r.Kinds, other.Kinds)
+	maps.Copy(r.Namespaces, other.Namespaces)
+	maps.Copy(r.Jobs, other.Jobs)
 }
 
 // JobHash identifies what a Job was asked to do.
@@ -95,6 +109,9 @@ func (r Record) annotations(home string) (map[string]any, error) {
 		kindsAnnotation:      strings.Join(kinds, ","),
 		namespacesAnnotation: strings.Join(sets.List(r.Namespaces.Clone().Delete(home)), ","),
 		jobsAnnotation:       nil,
+	}
+	if r.revision != "" {
+		annotations[revisionAnnotation] = r.revision
 	}
 	if len(r.Jobs) > 0 {
 		data, err := json.Marshal(jobList{jobsVersion, r.Jobs})
@@ -132,7 +149,7 @@ func decode(parent *unstructured.Unstructured) (Record, error) {
 		return Record{}, fmt.Errorf("the annotation %s is missing", kindsAnnotation)
 	}
 	record := NewRecord()
-	record.Namespaces = Namespaces(parent)
+	record.Namespaces, record.revision = Namespaces(parent), annotations[revisionAnnotation]
 	for _, kind := range split(kinds) {
 		record.Kinds.Insert(schema.ParseGroupKind(kind))
 	}

@@ -1,8 +1,11 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 
@@ -17,6 +20,12 @@ import (
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/retry"
 )
 
+// revisionPrefix versions the revision, which is only ever compared for equality.
+const revisionPrefix = "v1-"
+
+// ErrConcurrentRun means that another run changed the inventory during this one.
+var ErrConcurrentRun = errors.New("another run changed the set at the same time")
+
 // Store is one run's view of an inventory.
 type Store struct {
 	Record
@@ -27,6 +36,9 @@ type Store struct {
 	client dynamic.ResourceInterface
 	budget *retry.Budget
 	dryRun bool
+
+	existed    bool // at the start of the run
+	overlapped bool // another run has changed the inventory since then
 }
 
 // Load reads an inventory, which need not exist. In a dry run the Store writes nothing.
@@ -36,6 +48,7 @@ func Load(ctx context.Context, client dynamic.Interface, name types.NamespacedNa
 	if err := budget.Do(ctx, func() error { return s.read(ctx) }); err != nil {
 		return nil, fmt.Errorf("read inventory ConfigMap %s: %w", name, err)
 	}
+	s.existed = s.Object != nil
 	return s, nil
 }
 
@@ -56,22 +69,80 @@ func (s *Store) read(ctx context.Context) error {
 	return err
 }
 
-// Update stores a change, if it is one. After a conflict it calls change again on the newer record.
-func (s *Store) Update(ctx context.Context, change func(Record)) error {
-	stale := false
+// Add records more kinds, namespaces and Jobs. That is safe even if another run
+// has changed the inventory, so it merges with such a change.
+func (s *Store) Add(ctx context.Context, more Record) error {
+	return s.update(ctx, false, func(next *Record) { next.merge(more) })
+}
+
+// Remove drops kinds, namespaces and Jobs. It fails with ErrConcurrentRun if
+// another run has changed the inventory, since that run may depend on them.
+func (s *Store) Remove(ctx context.Context, unused Record) error {
+	err := s.update(ctx, false, func(next *Record) {
+		if !s.overlapped {
+			next.Kinds, next.Namespaces = next.Kinds.Difference(unused.Kinds), next.Namespaces.Difference(unused.Namespaces)
+			maps.DeleteFunc(next.Jobs, func(job, _ string) bool { return unused.Jobs[job] != "" })
+		}
+	})
+	return cmp.Or(err, s.overlapError())
+}
+
+// Commit follows a run's writes, and fails with ErrConcurrentRun if another run
+// has changed or deleted the inventory since Load. That run may have dropped the
+// kinds and namespaces that this one wrote to, so Commit records them again.
+//
+// If members were changed it also replaces the revision, which makes the runs
+// that are still going notice this one. A first install has no revision.
+func (s *Store) Commit(ctx context.Context, written Record, changed bool) error {
+	if s.dryRun {
+		return nil
+	}
+	revision := revisionPrefix + rand.Text()
+	err := s.update(ctx, true, func(next *Record) {
+		next.merge(written)
+		if changed && s.existed || s.overlapped {
+			next.revision = revision
+		}
+	})
+	return cmp.Or(err, s.overlapError())
+}
+
+// Restore records places that were dropped while another run was writing to them.
+func (s *Store) Restore(ctx context.Context, places Record) error {
+	s.overlapped = true
+	return s.Commit(ctx, places, true)
+}
+
+func (s *Store) overlapError() error {
+	if !s.overlapped {
+		return nil
+	}
+	return fmt.Errorf("check inventory ConfigMap %s: %w", s.name, ErrConcurrentRun)
+}
+
+// update stores a change, if it is one. After a conflict it calls change again on the newer record.
+func (s *Store) update(ctx context.Context, reread bool, change func(next *Record)) error {
+	var sent *Record // a write whose answer was lost may have been stored
 	err := s.budget.Do(ctx, func() error {
-		if stale {
+		if reread {
+			expected := s.Record
 			if err := s.read(ctx); err != nil {
 				return err
 			}
+			if !s.equal(expected) && (sent == nil || !s.equal(*sent)) {
+				s.overlapped = true
+			}
 		}
-		stale = true
+		reread = true
 		next := s.Clone()
-		change(next)
+		change(&next)
 		next.Namespaces.Insert(s.name.Namespace)
-		same := next.Kinds.Equal(s.Kinds) && next.Namespaces.Equal(s.Namespaces) && maps.Equal(next.Jobs, s.Jobs)
-		if !same && !s.dryRun {
+		if !next.equal(s.Record) && !s.dryRun {
+			sent = &next
 			written, err := s.write(ctx, next, nil)
+			if apierrors.IsNotFound(err) && s.Object != nil {
+				return retry.Again(err) // Another run has deleted it.
+			}
 			if err != nil {
 				return err
 			}
@@ -132,7 +203,7 @@ func (s *Store) Delete(ctx context.Context) error {
 	err := s.budget.Do(ctx, func() error {
 		err := s.client.Delete(ctx, s.name.Name, opts)
 		if apierrors.IsConflict(err) {
-			return retry.Never(fmt.Errorf("another run has changed it: %w", err))
+			return retry.Never(fmt.Errorf("%w: %w", ErrConcurrentRun, err))
 		}
 		return err
 	})

@@ -39,6 +39,11 @@ func (r *Reader) add(n *yaml.Node, value any) error {
 	if err := checkObject(n, obj); err != nil {
 		return err
 	}
+	if ReasonNotToInstall(obj) != "" {
+		// A chart may give such a hook the name of an object that it installs.
+		r.Objects = append(r.Objects, obj)
+		return nil
+	}
 	id := identity{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}
 	if first, ok := r.seen[id]; ok {
 		return errorAt(n.Line, "%s %q is given twice, first at %s", id.kind.Kind, strings.TrimPrefix(id.namespace+"/"+id.name, "/"), first)
