@@ -20,6 +20,7 @@ import (
 // set's rules. A write on outdated knowledge conflicts, and so leads to a read.
 type guard struct {
 	apply.Client[*unstructured.Unstructured]
+	name  string // the member's; requests for other objects, such as a probe, pass through
 	admit func(live *unstructured.Unstructured) error
 
 	last     *unstructured.Unstructured // nil if the object is absent
@@ -32,7 +33,10 @@ func (g *guard) read(ctx context.Context, name string) (*unstructured.Unstructur
 	return live, ignoreNotFound(err)
 }
 
-func (g *guard) Get(ctx context.Context, name string, _ metav1.GetOptions) (_ *unstructured.Unstructured, err error) {
+func (g *guard) Get(ctx context.Context, name string, opts metav1.GetOptions) (_ *unstructured.Unstructured, err error) {
+	if name != g.name {
+		return g.Client.Get(ctx, name, opts)
+	}
 	if !g.unread {
 		if g.last, err = g.read(ctx, name); err == nil {
 			err = g.admit(g.last)
@@ -48,6 +52,9 @@ func (g *guard) Get(ctx context.Context, name string, _ metav1.GetOptions) (_ *u
 // Patch ties an adoption to the version that was admitted. For every other
 // write, IfHasLabels makes package apply do that itself.
 func (g *guard) Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (*unstructured.Unstructured, error) {
+	if name != g.name {
+		return g.Client.Patch(ctx, name, pt, data, opts, subresources...)
+	}
 	if g.adopting && pt == types.ApplyPatchType {
 		var body unstructured.Unstructured
 		err := body.UnmarshalJSON(data)
@@ -71,6 +78,9 @@ func (g *guard) Patch(ctx context.Context, name string, pt types.PatchType, data
 
 // Delete is the first half of a recreation.
 func (g *guard) Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error {
+	if name != g.name || g.last == nil || opts.Preconditions == nil || opts.Preconditions.UID == nil || *opts.Preconditions.UID != g.last.GetUID() {
+		return g.Client.Delete(ctx, name, opts)
+	}
 	if isMarkedKeep(g.last) {
 		return retry.Again(errors.New("it has just been marked to be kept"))
 	}

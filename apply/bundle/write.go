@@ -69,6 +69,7 @@ func (w *writer) settle(ctx context.Context, m *member, earlier []Entry) {
 func (w *writer) write(ctx context.Context, m *member, first bool) (result, error) {
 	client := &guard{
 		Client: apply.Dynamic[*unstructured.Unstructured](w.client.Resource(m.Resource).Namespace(m.Namespace)),
+		name:   m.Name,
 		admit:  func(live *unstructured.Unstructured) error { return w.admit(m, live) },
 	}
 	live, known := w.listed(m)
