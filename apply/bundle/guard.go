@@ -11,9 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oarlock-go/oarlock/apply"
-	"github.com/oarlock-go/oarlock/apply/bundle/internal/retry"
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
 )
+
+var errMarkedKeep = errors.New("it has just been marked to be kept")
 
 // guard is the client that package apply gets for one member. It answers the
 // first read with what the run already knows, and holds every later one to the
@@ -26,6 +27,7 @@ type guard struct {
 	last     *unstructured.Unstructured // nil if the object is absent
 	unread   bool                       // apply has yet to see last
 	adopting bool
+	kept     bool // a recreation was refused, since the object has been marked meanwhile
 }
 
 func (g *guard) read(ctx context.Context, name string) (*unstructured.Unstructured, error) {
@@ -82,7 +84,8 @@ func (g *guard) Delete(ctx context.Context, name string, opts metav1.DeleteOptio
 		return g.Client.Delete(ctx, name, opts)
 	}
 	if isMarkedKeep(g.last) {
-		return retry.Again(errors.New("it has just been marked to be kept"))
+		g.kept = true
+		return apierrors.NewForbidden(schema.GroupResource{}, name, errMarkedKeep)
 	}
 	opts.Preconditions = preconditions(g.last)
 	return g.Client.Delete(ctx, name, opts)

@@ -84,7 +84,7 @@ func failures(ctx context.Context, entries []Entry) error {
 	var errs []error
 	ended := false
 	for _, entry := range entries {
-		if entry.Err != nil && errors.Is(entry.Err, ctx.Err()) {
+		if entry.Err != nil && errors.Is(entry.Err, ctx.Err()) && !isLost(entry.Err) {
 			if ended {
 				continue
 			}
@@ -93,4 +93,10 @@ func failures(ctx context.Context, entries []Entry) error {
 		errs = append(errs, entry.Err)
 	}
 	return errors.Join(errs...)
+}
+
+// isLost reports whether a recreation deleted the object and could not create it again.
+func isLost(err error) bool {
+	_, lost := errors.AsType[*apply.LostError](err)
+	return lost
 }

@@ -41,12 +41,12 @@ func (w *writer) settle(ctx context.Context, m *member, earlier []Entry) {
 	err := w.budget.Do(ctx, func() (err error) {
 		attempts++
 		done, err = w.write(ctx, m, attempts == 1)
-		if !w.dryRun && m.mayLagItsCRD(err) && time.Since(w.crdsReady) < crdLag {
+		if !w.dryRun && !isLost(err) && m.mayLagItsCRD(err) && time.Since(w.crdsReady) < crdLag {
 			return retry.Again(err)
 		}
 		return err
 	})
-	m.refused = attempts == 1 && apierrors.IsForbidden(err)
+	m.refused = attempts == 1 && !isLost(err) && apierrors.IsForbidden(err)
 	if err == nil && m.is(crdKind) && !w.dryRun {
 		done.Object, err = w.awaitEstablished(ctx, done.Object)
 	}
@@ -94,7 +94,14 @@ func (w *writer) write(ctx context.Context, m *member, first bool) (result, erro
 		opts.IfHasLabels = labels.Set{inventory.PartOfLabel: w.id}
 	}
 	cache := func(string) (*unstructured.Unstructured, error) { return live, nil }
-	return apply.CreateOrUpdate(ctx, apply.Cached(client, cache, &w.memo), m.desired, opts)
+	done, err := apply.CreateOrUpdate(ctx, apply.Cached(client, cache, &w.memo), m.desired, opts)
+	switch {
+	case isLost(err):
+		return done, retry.Never(err)
+	case err != nil && client.kept:
+		return done, retry.Again(err)
+	}
+	return done, err
 }
 
 // listed gives the member's live object, or nil, if the listing can stand in for a read.
