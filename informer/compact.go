@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/oarlock-go/oarlock/informer/internal/intern"
 	"github.com/oarlock-go/oarlock/informer/internal/managedfields"
-	"github.com/oarlock-go/oarlock/informer/internal/share"
 )
 
 // CompactOptions configures [Compact]. The zero value drops all managedFields.
@@ -38,7 +38,7 @@ type CompactOptions struct {
 // slices, strings over 2 KiB and kubectl's last-applied annotation never enter it.
 func Compact(opts CompactOptions) cache.TransformFunc {
 	managers := slices.Clone(opts.KeepManagers)
-	var sharer share.Sharer
+	var interner intern.Interner
 	return func(in any) (any, error) {
 		obj, ok := in.(metav1.Object)
 		if !ok || !hasMetadata(obj) {
@@ -46,9 +46,9 @@ func Compact(opts CompactOptions) cache.TransformFunc {
 		}
 		managedfields.Keep(obj, managers)
 		if u, ok := obj.(runtime.Unstructured); !ok {
-			sharer.Struct(obj)
+			interner.Struct(obj)
 		} else if content := u.UnstructuredContent(); len(content) > 0 && content["kind"] != "Secret" {
-			u.SetUnstructuredContent(sharer.Content(content))
+			u.SetUnstructuredContent(interner.Content(content))
 		}
 		return in, nil
 	}

@@ -46,7 +46,7 @@ type WatchOptions struct {
 type scope struct{ namespace, labels, fields string }
 
 func (o WatchOptions) scope(resource schema.GroupResource) (scope, error) {
-	if err := o.check(); err != nil {
+	if err := o.validate(); err != nil {
 		return scope{}, err
 	}
 	namespace, all := o.Namespace, selector.Selector{Labels: o.Labels, Fields: o.Fields}
@@ -83,7 +83,7 @@ func (o WatchOptions) scope(resource schema.GroupResource) (scope, error) {
 	return scope{namespace: namespace, labels: list.LabelSelector, fields: list.FieldSelector}, nil
 }
 
-func (o WatchOptions) check() error {
+func (o WatchOptions) validate() error {
 	if problems := validation.IsDNS1123Label(o.Namespace); o.Namespace != "" && len(problems) > 0 {
 		return fmt.Errorf("invalid namespace %q: %s", o.Namespace, problems[0])
 	}
@@ -102,7 +102,7 @@ func (o WatchOptions) check() error {
 	return nil
 }
 
-func (s scope) narrow(opts metav1.ListOptions) metav1.ListOptions {
+func (s scope) withSelectors(opts metav1.ListOptions) metav1.ListOptions {
 	opts.LabelSelector, opts.FieldSelector = s.labels, s.fields
 	return opts
 }

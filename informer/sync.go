@@ -8,7 +8,8 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/oarlock-go/oarlock/informer/internal/feed"
+	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // A Syncer is something that [WaitForSync] can wait for. Every [Informer] is one. So are client-go's
@@ -25,10 +26,11 @@ type Syncer interface {
 // through outages, and when ctx ends, it names each informer that has not synced, and why.
 //
 // The informers keep retrying after an error. To wait for a permission or a CRD to arrive, call
-// WaitForSync in a loop: it returns each refusal once, and then waits for the server's next answer.
+// WaitForSync in a loop: each refusal is returned only once, so the next call blocks until the server
+// has answered again.
 func WaitForSync(ctx context.Context, informers ...Syncer) error {
 	for n, inf := range informers {
-		if isNil(inf) {
+		if object.IsNil(inf) {
 			return fmt.Errorf("wait for sync: informer %d of %d is nil", n+1, len(informers))
 		}
 	}
@@ -39,7 +41,7 @@ func WaitForSync(ctx context.Context, informers ...Syncer) error {
 	var wg sync.WaitGroup
 	for n, inf := range informers {
 		wg.Go(func() {
-			if final, err := await(waiting, inf); final {
+			if final, err := waitForOne(waiting, inf); final {
 				failures[n] = err
 				stop()
 			} else {
@@ -53,17 +55,22 @@ func WaitForSync(ctx context.Context, informers ...Syncer) error {
 		return join(failures)
 	}
 	if err := join(append(failures, lagging...)); err != nil {
-		return fmt.Errorf("wait for sync: %w: %w", endOf(ctx), err)
+		return fmt.Errorf("wait for sync: %w: %w", contextError(ctx), err)
 	}
 	return nil
 }
 
-// await returns a nil error once s has synced. A final error is one that did not need ctx to end.
-func await(ctx context.Context, s Syncer) (final bool, err error) {
-	if own, ok := s.(interface {
-		awaitSync(context.Context) (bool, error)
-	}); ok {
-		return own.awaitSync(ctx)
+// A syncWaiter is a Syncer that can say why it has not synced.
+type syncWaiter interface {
+	// waitForSync returns a nil error once it has synced. An error is final if waiting longer is of no use.
+	// Otherwise ctx has ended, and the error says what was still missing.
+	waitForSync(ctx context.Context) (final bool, err error)
+}
+
+// waitForOne is [syncWaiter.waitForSync] for any Syncer.
+func waitForOne(ctx context.Context, s Syncer) (final bool, err error) {
+	if own, ok := s.(syncWaiter); ok {
+		return own.waitForSync(ctx)
 	}
 
 	checker := s.HasSyncedChecker()
@@ -77,20 +84,20 @@ func await(ctx context.Context, s Syncer) (final bool, err error) {
 	return false, fmt.Errorf("%s has not synced", checker.Name())
 }
 
-func (i *Informer[T]) awaitSync(ctx context.Context) (final bool, err error) {
-	if i.feed == nil {
+func (i *Informer[T]) waitForSync(ctx context.Context) (final bool, err error) {
+	if i.listWatch == nil {
 		return true, errors.New("wait for sync: the informer was not made by one of the constructors")
 	}
-	listed, returned := i.HasSyncedChecker().Done(), i.returnedRefusal.Load()
+	listed, reported := i.HasSyncedChecker().Done(), i.reportedRefusals.Load()
 	for {
-		synced := i.HasSynced() // first, so that the status has all that the list met
-		s := i.feed.Status()
+		synced := i.HasSynced() // read first, so that the status includes the failures of that list
+		s := i.listWatch.Status()
 		switch {
-		case synced && s.Opened && s.Refusal == 0:
-			return s.Untransformed != nil, s.Untransformed
-		case s.Refusal > returned:
-			i.returnedRefusal.Store(s.Refusal)
-			return true, s.Failure
+		case synced && s.Watched && s.Refusals == 0:
+			return s.TransformErr != nil, s.TransformErr
+		case s.Refusals > reported:
+			i.reportedRefusals.Store(s.Refusals)
+			return true, s.Err
 		case s.Stopped || ctx.Err() != nil:
 			return s.Stopped, whyNotSynced(i.name, s)
 		}
@@ -103,10 +110,10 @@ func (i *Informer[T]) awaitSync(ctx context.Context) (final bool, err error) {
 	}
 }
 
-func whyNotSynced(name string, s feed.Status) error {
+func whyNotSynced(name string, s listwatch.Status) error {
 	switch {
-	case s.Failure != nil:
-		return s.Failure
+	case s.Err != nil:
+		return s.Err
 	case !s.Started:
 		return fmt.Errorf("watch %s: the informer was never started: call RunWithContext", name)
 	case s.Stopped:
@@ -127,8 +134,8 @@ func join(errs []error) (joined error) {
 	return joined
 }
 
-// endOf returns the error of a context that has ended, with its cause if it was given one.
-func endOf(ctx context.Context) error {
+// contextError returns the error of a context that has ended, with its cause if it was given one.
+func contextError(ctx context.Context) error {
 	if cause := context.Cause(ctx); !errors.Is(cause, ctx.Err()) {
 		return fmt.Errorf("%w (%w)", ctx.Err(), cause)
 	}

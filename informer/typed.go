@@ -20,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // NewInformer returns an informer, not yet running, for the kind of resource. Only the type of resource
@@ -41,7 +43,7 @@ import (
 // For any other type the error wraps [errors.ErrUnsupported]: use [NewDynamicInformer] or
 // [NewMetadataInformer].
 func NewInformer[T Object](c kubernetes.Interface, resource T, opts WatchOptions) (*Informer[T], error) {
-	if isNil(c) {
+	if object.IsNil(c) {
 		return nil, fmt.Errorf("watch %T: the client is nil", resource)
 	}
 	open := openerFor(c, resource)
@@ -55,7 +57,7 @@ func NewInformer[T Object](c kubernetes.Interface, resource T, opts WatchOptions
 		return nil, fmt.Errorf("watch %T: %w", resource, err)
 	}
 	plural, _ := meta.UnsafeGuessKindToResource(kinds[0]) // right for every kind below
-	return newInformer[T](subject{client: c, open: open, example: example, kind: kinds[0].Kind, resource: plural.GroupResource()}, opts)
+	return newInformer[T](target{client: c, open: open, example: example, kind: kinds[0].Kind, resource: plural.GroupResource()}, opts)
 }
 
 func openerFor(c kubernetes.Interface, resource runtime.Object) opener {

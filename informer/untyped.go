@@ -12,6 +12,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/metadata"
+
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // NewMetadataInformer returns an informer, not yet running, that caches only the metadata of any
@@ -29,16 +31,16 @@ func NewDynamicInformer(c dynamic.Interface, resource schema.GroupVersionResourc
 }
 
 func newUntyped[T Object](client any, resource schema.GroupVersionResource, example T, opts WatchOptions, open opener) (*Informer[T], error) {
-	if isNil(client) {
+	if object.IsNil(client) {
 		return nil, fmt.Errorf("watch %s: the client is nil", resource.GroupResource())
 	}
 	if err := checkResource(resource); err != nil {
 		return nil, fmt.Errorf("watch %q: %w", resource.GroupResource(), err)
 	}
-	return newInformer[T](subject{client: client, open: open, example: example, kind: kindOf(resource), resource: resource.GroupResource()}, opts)
+	return newInformer[T](target{client: client, open: open, example: example, kind: kindOf(resource), resource: resource.GroupResource()}, opts)
 }
 
-// checkResource refuses what would change the meaning of the request's path, or can name no resource.
+// checkResource refuses names that no resource can have. Some of them would change the request's path.
 func checkResource(r schema.GroupVersionResource) error {
 	switch {
 	case len(validation.IsDNS1123Label(r.Resource)) > 0:

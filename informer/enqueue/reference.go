@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/oarlock-go/oarlock/informer/enqueue/internal/reverse"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Target says which object, or which set of objects, a referrer refers to.
@@ -42,7 +43,7 @@ type Target struct {
 //
 // The functions receive cached objects and must not change them. They may be
 // called concurrently. They should be quick and depend only on their arguments,
-// because they are asked again only on an event for that object.
+// because they are called again only when that object changes.
 type Reference[From, To metav1.Object] struct {
 	// Targets lists what a referrer refers to. It is required.
 	Targets func(From) []Target
@@ -52,15 +53,15 @@ type Reference[From, To metav1.Object] struct {
 	Scope func(To) string
 
 	// Changed reports whether an update to a target matters. Nil means that
-	// every update does. It is not asked about a resync, which never matters,
-	// nor about a change of UID, labels or scope, which always does.
+	// every update does. It is not called for a resync, which never wakes anyone,
+	// nor for a change of UID, labels or scope, which always wakes the referrers.
 	Changed func(old, new To) bool
 }
 
 var errScopeWithoutFunc = errors.New("a Target has a Scope, but Reference.Scope is nil")
 
-// edges returns the referrer's references that can match something. They are
-// usable even with an error, which is about the ones left out.
+// edges returns the referrer's references that can match something. An error is
+// about the references that were left out; the others are still returned.
 func (r Reference[From, To]) edges(referrer From) (edges []reverse.Edge, err error) {
 	for _, target := range r.Targets(referrer) {
 		if r.Scope == nil && target.Scope != "" {
@@ -78,7 +79,7 @@ func (r Reference[From, To]) edges(referrer From) (edges []reverse.Edge, err err
 		if target.Name != "" {
 			edges = append(edges, reverse.ByName(place, target.Name))
 		}
-		if isNil(target.Labels) {
+		if object.IsNil(target.Labels) {
 			continue
 		}
 		if requirements, selectable := target.Labels.Requirements(); selectable {
@@ -90,20 +91,20 @@ func (r Reference[From, To]) edges(referrer From) (edges []reverse.Edge, err err
 
 // describe returns the parts of a target that decide who refers to it.
 func (r Reference[From, To]) describe(target To) reverse.Object {
-	object := reverse.Object{Namespace: target.GetNamespace(), Name: target.GetName(), Labels: target.GetLabels()}
+	described := reverse.Object{Namespace: target.GetNamespace(), Name: target.GetName(), Labels: target.GetLabels()}
 	if r.Scope != nil {
-		object.Scope = r.Scope(target)
+		described.Scope = r.Scope(target)
 	}
-	return object
+	return described
 }
 
-// moved reports whether two states of a target may have different referrers.
-func moved(before, after reverse.Object) bool {
+// referrersMayDiffer reports whether two states of a target may have different referrers.
+func referrersMayDiffer(before, after reverse.Object) bool {
 	return before.Scope != after.Scope || !maps.Equal(before.Labels, after.Labels)
 }
 
-// matters reports whether an update that did not move a target wakes its referrers.
-func (r Reference[From, To]) matters(old, updated To) bool {
+// shouldWake reports whether an update that left a target's labels and scope alone wakes its referrers.
+func (r Reference[From, To]) shouldWake(old, updated To) bool {
 	if old.GetUID() != updated.GetUID() {
 		return true // A relist shows a delete and a create as one update.
 	}

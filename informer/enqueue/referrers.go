@@ -11,6 +11,8 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Source is what the informers of oarlock, client-go and controller-runtime
@@ -28,8 +30,9 @@ type Source interface {
 // referrers wake, whatever ref.Changed says.
 //
 // A referrer also wakes when it gains a reference, which includes the first
-// time that it is seen. The index lags behind the cache that a reconciler
-// reads, and without this a change to the target could fall into that gap.
+// time that it is seen. This is needed because the index lags behind the
+// cache: the target could change after a reconciler has read it, but before the
+// index knows of the reference.
 //
 // add is usually a work queue's Add. It must be safe for concurrent use and
 // should not block. One event calls it at most once for each referrer.
@@ -75,9 +78,9 @@ func validate[From, To metav1.Object](ctx context.Context, referrers, targets So
 	switch {
 	case ctx == nil:
 		return errors.New("the context is nil")
-	case isNil(referrers):
+	case object.IsNil(referrers):
 		return errors.New("the referrers' informer is nil")
-	case isNil(targets):
+	case object.IsNil(targets):
 		return errors.New("the targets' informer is nil")
 	case ref.Targets == nil:
 		return errors.New("the Reference has no Targets function")
@@ -85,12 +88,6 @@ func validate[From, To metav1.Object](ctx context.Context, referrers, targets So
 		return errors.New("the add function is nil")
 	}
 	return ctx.Err()
-}
-
-// isNil also sees a nil pointer inside an interface.
-func isNil(v any) bool {
-	value := reflect.ValueOf(v)
-	return v == nil || value.Kind() == reflect.Pointer && value.IsNil()
 }
 
 // synced is a [cache.DoneChecker] for several handlers.

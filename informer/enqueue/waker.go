@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/oarlock-go/oarlock/informer/enqueue/internal/reverse"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // waker turns the events of two informers into wake-ups. Its handlers are
@@ -29,21 +30,21 @@ type waker[From, To metav1.Object] struct {
 
 func (w *waker[From, To]) referrerHandler() cache.ResourceEventHandler {
 	return cache.ResourceEventHandlerFuncs{
-		AddFunc:    w.referrerSeen,
-		UpdateFunc: func(_, obj any) { w.referrerSeen(obj) },
+		AddFunc:    w.referrerAddedOrUpdated,
+		UpdateFunc: func(_, obj any) { w.referrerAddedOrUpdated(obj) },
 		DeleteFunc: w.referrerDeleted,
 	}
 }
 
 func (w *waker[From, To]) targetHandler() cache.ResourceEventHandler {
 	return cache.ResourceEventHandlerFuncs{
-		AddFunc:    w.targetCameOrWent,
+		AddFunc:    w.targetAddedOrDeleted,
 		UpdateFunc: w.targetUpdated,
 		DeleteFunc: w.targetDeleted,
 	}
 }
 
-func (w *waker[From, To]) referrerSeen(obj any) {
+func (w *waker[From, To]) referrerAddedOrUpdated(obj any) {
 	referrer, err := as[From](obj)
 	if err != nil {
 		w.report(err)
@@ -72,7 +73,7 @@ func (w *waker[From, To]) referrerDeleted(obj any) {
 	w.index.Set(cache.MetaObjectToName(referrer).AsNamespacedName(), nil)
 }
 
-func (w *waker[From, To]) targetCameOrWent(obj any) {
+func (w *waker[From, To]) targetAddedOrDeleted(obj any) {
 	target, err := as[To](obj)
 	if err != nil {
 		w.report(err)
@@ -93,9 +94,9 @@ func (w *waker[From, To]) targetUpdated(oldObj, newObj any) {
 		return
 	}
 	switch before, after := w.ref.describe(old), w.ref.describe(updated); {
-	case moved(before, after):
+	case referrersMayDiffer(before, after):
 		w.index.Referrers(w.wake, before, after)
-	case w.ref.matters(old, updated):
+	case w.ref.shouldWake(old, updated):
 		w.index.Referrers(w.wake, after)
 	}
 }
@@ -104,8 +105,8 @@ func (w *waker[From, To]) targetDeleted(obj any) {
 	tombstone, ok := obj.(cache.DeletedFinalStateUnknown)
 	switch {
 	case !ok:
-		w.targetCameOrWent(obj)
-	case !isNil(tombstone.Obj):
+		w.targetAddedOrDeleted(obj)
+	case !object.IsNil(tombstone.Obj):
 		w.targetDeleted(tombstone.Obj)
 	default:
 		name, err := cache.ParseObjectName(tombstone.Key)
@@ -142,7 +143,7 @@ func as[T metav1.Object](obj any) (T, error) {
 	switch {
 	case !ok:
 		return typed, fmt.Errorf("the informer delivered a %T, but the Reference declares %v", obj, reflect.TypeFor[T]())
-	case isNil(obj):
+	case object.IsNil(obj):
 		return typed, fmt.Errorf("the informer delivered a nil %T", obj)
 	}
 	return typed, nil

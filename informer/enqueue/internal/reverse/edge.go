@@ -30,7 +30,7 @@ type Edge struct {
 	requirements labels.Requirements
 }
 
-// identity is equal for edges that say the same.
+// identity is comparable, and equal for edges with the same place and the same name or selector.
 type identity struct {
 	Place
 	byLabels bool
@@ -54,8 +54,8 @@ func ByLabels(place Place, requirements labels.Requirements) Edge {
 
 func sameEdge(a, b Edge) bool { return a.identity == b.identity }
 
-// gains reports whether after has an edge that before lacks.
-func gains(before, after []Edge) bool {
+// hasNewEdge reports whether after has an edge that before lacks.
+func hasNewEdge(before, after []Edge) bool {
 	known := make(map[identity]bool, len(before))
 	for _, edge := range before {
 		known[edge.identity] = true

@@ -15,7 +15,7 @@ type Index struct {
 	referrers        shrinkingMap[types.NamespacedName, *referrer]
 	byName, byLabels term
 	// clusterScoped is set by the first target without a namespace. Until then,
-	// and so for ever with most kinds, edges are filed only in their namespace.
+	// edges are indexed only under their own namespace. For most kinds it is never set.
 	clusterScoped bool
 
 	lookups, visits uint64    // a lookup visits one or more targets
@@ -23,11 +23,11 @@ type Index struct {
 }
 
 type referrer struct {
-	name      types.NamespacedName
-	foundBy   uint64 // the latest lookup that found it
-	edges     []Edge
-	mentioned []*term
-	filings   []*filing
+	name       types.NamespacedName
+	lastLookup uint64 // the latest lookup that found it
+	edges      []Edge
+	acquired   []*term
+	entryRefs  []*entryRef
 }
 
 // Set replaces a referrer's edges, and reports whether it gained one. With no
@@ -41,7 +41,7 @@ func (x *Index) Set(name types.NamespacedName, edges []Edge) (gained bool) {
 		if before = old.edges; slices.EqualFunc(before, edges, sameEdge) {
 			return false
 		}
-		old.unfile()
+		old.removeEntries()
 	}
 	if len(edges) == 0 {
 		x.referrers.delete(name)
@@ -51,45 +51,45 @@ func (x *Index) Set(name types.NamespacedName, edges []Edge) (gained bool) {
 	r := &referrer{name: name, edges: edges}
 	x.referrers.set(name, r)
 	for _, edge := range edges {
-		x.file(r, edge, edge.Namespace)
+		x.addEdge(r, edge, edge.Namespace)
 	}
 	if x.clusterScoped {
-		x.fileClusterScoped(r)
+		x.addClusterScoped(r)
 	}
-	return gains(before, edges)
+	return hasNewEdge(before, edges)
 }
 
-func (x *Index) fileClusterScoped(r *referrer) {
+func (x *Index) addClusterScoped(r *referrer) {
 	for _, edge := range r.edges {
 		if edge.OrClusterScoped {
-			x.file(r, edge, "")
+			x.addEdge(r, edge, "")
 		}
 	}
 }
 
-func (x *Index) file(r *referrer, edge Edge, namespace string) {
+func (x *Index) addEdge(r *referrer, edge Edge, namespace string) {
 	if !edge.byLabels {
-		r.filings = append(r.filings, r.mention(&x.byName, namespace, edge.Scope, edge.text).file(r, nil))
+		r.entryRefs = append(r.entryRefs, r.acquire(&x.byName, namespace, edge.Scope, edge.text).addEntry(r, nil))
 		return
 	}
-	scope := r.mention(&x.byLabels, namespace, edge.Scope)
-	checks, under := compile(edge.requirements, func(path ...string) *term { return r.mention(scope, path...) })
+	scope := r.acquire(&x.byLabels, namespace, edge.Scope)
+	checks, under := compile(edge.requirements, func(path ...string) *term { return r.acquire(scope, path...) })
 	for _, t := range under {
-		r.filings = append(r.filings, t.file(r, checks))
+		r.entryRefs = append(r.entryRefs, t.addEntry(r, checks))
 	}
 }
 
-func (r *referrer) mention(root *term, path ...string) *term {
-	t := root.mention(path...)
-	r.mentioned = append(r.mentioned, t)
+func (r *referrer) acquire(root *term, path ...string) *term {
+	t := root.acquire(path...)
+	r.acquired = append(r.acquired, t)
 	return t
 }
 
-func (r *referrer) unfile() {
-	for _, f := range r.filings {
+func (r *referrer) removeEntries() {
+	for _, f := range r.entryRefs {
 		f.remove()
 	}
-	for _, t := range r.mentioned {
+	for _, t := range r.acquired {
 		t.release()
 	}
 }

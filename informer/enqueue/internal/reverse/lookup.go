@@ -32,7 +32,7 @@ func (x *Index) appendReferrers(names []types.NamespacedName, targets []Object) 
 		for _, t := range x.visit(target, make([]*term, 0, 16)) {
 			for i := range t.entries {
 				e := &t.entries[i]
-				if passes(e.checks, x.visits, target.Labels) && (e.sole && len(targets) == 1 || x.firstFind(e.filing.referrer)) {
+				if passes(e.checks, x.visits, target.Labels) && (e.onlyEdge && len(targets) == 1 || x.markFound(e.entryRef.referrer)) {
 					names = append(names, e.name)
 				}
 			}
@@ -47,7 +47,7 @@ func (x *Index) expectClusterScoped() {
 	}
 	x.clusterScoped = true
 	for _, r := range x.referrers.items {
-		x.fileClusterScoped(r)
+		x.addClusterScoped(r)
 	}
 }
 
@@ -69,14 +69,14 @@ func (x *Index) visit(target Object, terms []*term) []*term {
 	}
 	x.visits++
 	for _, t := range terms {
-		t.holdsFor = x.visits
+		t.lastVisit = x.visits
 	}
 	return terms
 }
 
-func (x *Index) firstFind(r *referrer) bool {
-	first := r.foundBy != x.lookups
-	r.foundBy = x.lookups
+func (x *Index) markFound(r *referrer) bool {
+	first := r.lastLookup != x.lookups
+	r.lastLookup = x.lookups
 	return first
 }
 

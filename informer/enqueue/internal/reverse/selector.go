@@ -16,41 +16,41 @@ type check struct {
 	last       bool // of its requirement
 }
 
-// compile turns requirements into checks. It also returns where to file them:
+// compile turns requirements into checks. It also returns where to index them:
 // terms of which every matching target has exactly one. These are the rarest
 // requirement's, since one that many selectors share, such as env=prod, would
-// bring them all up for every target. A selector that only excludes is filed
+// bring them all up for every target. A selector that only excludes is indexed
 // under the whole scope.
-func compile(requirements labels.Requirements, mention func(path ...string) *term) (checks []check, under []*term) {
+func compile(requirements labels.Requirements, acquire func(path ...string) *term) (checks []check, under []*term) {
 	required := false
 	for i := range requirements {
-		terms, c := termsOf(&requirements[i], mention)
+		terms, c := termsOf(&requirements[i], acquire)
 		for j, t := range terms {
 			c.term, c.last = t, j == len(terms)-1
 			checks = append(checks, c)
 		}
-		if !c.negated && (!required || mentions(terms) < mentions(under)) {
+		if !c.negated && (!required || totalRefs(terms) < totalRefs(under)) {
 			required, under = true, terms
 		}
 	}
 	if !required {
-		under = []*term{mention()}
+		under = []*term{acquire()}
 	}
 	return checks, under
 }
 
 // termsOf returns a requirement's terms, and how to check each.
-func termsOf(r *labels.Requirement, mention func(path ...string) *term) (terms []*term, c check) {
+func termsOf(r *labels.Requirement, acquire func(path ...string) *term) (terms []*term, c check) {
 	switch operator := r.Operator(); operator {
 	case selection.Equals, selection.DoubleEquals, selection.In, selection.NotEquals, selection.NotIn:
 		for _, value := range valuesOf(r) {
-			terms = append(terms, mention(r.Key(), value))
+			terms = append(terms, acquire(r.Key(), value))
 		}
 		return terms, check{negated: operator == selection.NotEquals || operator == selection.NotIn}
 	case selection.Exists, selection.DoesNotExist:
-		return []*term{mention(r.Key())}, check{negated: operator == selection.DoesNotExist}
+		return []*term{acquire(r.Key())}, check{negated: operator == selection.DoesNotExist}
 	default:
-		return []*term{mention(r.Key())}, check{comparison: r}
+		return []*term{acquire(r.Key())}, check{comparison: r}
 	}
 }
 
@@ -60,9 +60,9 @@ func valuesOf(r *labels.Requirement) []string {
 	return slices.Compact(values)
 }
 
-func mentions(terms []*term) (sum int) {
+func totalRefs(terms []*term) (sum int) {
 	for _, t := range terms {
-		sum += t.mentions
+		sum += t.refs
 	}
 	return sum
 }
@@ -72,7 +72,7 @@ func passes(checks []check, visit uint64, set labels.Set) bool {
 	holds := false
 	for i := range checks {
 		c := &checks[i]
-		holds = holds || c.term.holdsFor == visit && (c.comparison == nil || c.comparison.Matches(set))
+		holds = holds || c.term.lastVisit == visit && (c.comparison == nil || c.comparison.Matches(set))
 		if c.last {
 			if holds == c.negated {
 				return false

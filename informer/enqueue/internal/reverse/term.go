@@ -12,27 +12,27 @@ import (
 //	namespace → scope → name
 //	namespace → scope → label key → label value
 type term struct {
-	holdsFor uint64  // the latest visit whose target had this term
-	entries  []entry // the edges to try on a target that has it
-	children shrinkingMap[string, *term]
+	lastVisit uint64  // the latest visit whose target had this term
+	entries   []entry // the edges to try on a target that has it
+	children  shrinkingMap[string, *term]
 
-	parent   *term
-	word     string // its key in parent.children
-	mentions int    // how common it is; at zero, and without children, it goes
+	parent *term
+	key    string // its key in parent.children
+	refs   int    // how many edges use it; it is removed when it has neither refs nor children
 }
 
-// An entry is an edge as filed under one term. It holds all that a lookup
+// An entry is an edge as indexed under one term. It holds all that a lookup
 // usually needs, because following pointers is most of a lookup's cost.
 type entry struct {
-	name   types.NamespacedName
-	checks []check
-	filing *filing
-	// sole is set when the referrer has no other edge by which to be found twice.
-	sole bool
+	name     types.NamespacedName
+	checks   []check
+	entryRef *entryRef
+	// onlyEdge says that the referrer has no other edge, so one target cannot find it twice.
+	onlyEdge bool
 }
 
-// A filing is a referrer's record of where one of its entries is.
-type filing struct {
+// An entryRef is a referrer's record of where one of its entries is.
+type entryRef struct {
 	referrer *referrer
 	term     *term
 	position int
@@ -40,44 +40,44 @@ type filing struct {
 
 // find returns the descendant at the end of path, or nil.
 func (t *term) find(path ...string) *term {
-	for _, word := range path {
-		if t = t.children.items[word]; t == nil {
+	for _, key := range path {
+		if t = t.children.items[key]; t == nil {
 			break
 		}
 	}
 	return t
 }
 
-// mention returns the descendant at the end of path, and keeps it until release.
-func (t *term) mention(path ...string) *term {
-	for _, word := range path {
-		child := t.children.items[word]
+// acquire returns the descendant at the end of path, which it creates if need be. Call release on it later.
+func (t *term) acquire(path ...string) *term {
+	for _, key := range path {
+		child := t.children.items[key]
 		if child == nil {
-			child = &term{parent: t, word: word}
-			t.children.set(word, child)
+			child = &term{parent: t, key: key}
+			t.children.set(key, child)
 		}
 		t = child
 	}
-	t.mentions++
+	t.refs++
 	return t
 }
 
 func (t *term) release() {
-	for t.mentions--; t.parent != nil && t.mentions == 0 && len(t.children.items) == 0; t = t.parent {
-		t.parent.children.delete(t.word)
+	for t.refs--; t.parent != nil && t.refs == 0 && len(t.children.items) == 0; t = t.parent {
+		t.parent.children.delete(t.key)
 	}
 }
 
-func (t *term) file(r *referrer, checks []check) *filing {
-	f := &filing{referrer: r, term: t, position: len(t.entries)}
-	t.entries = append(t.entries, entry{name: r.name, checks: checks, filing: f, sole: len(r.edges) == 1})
+func (t *term) addEntry(r *referrer, checks []check) *entryRef {
+	f := &entryRef{referrer: r, term: t, position: len(t.entries)}
+	t.entries = append(t.entries, entry{name: r.name, checks: checks, entryRef: f, onlyEdge: len(r.edges) == 1})
 	return f
 }
 
-func (f *filing) remove() {
+func (f *entryRef) remove() {
 	entries := f.term.entries
 	last := len(entries) - 1
-	entries[last].filing.position = f.position
+	entries[last].entryRef.position = f.position
 	entries[f.position] = entries[last]
 	entries = slices.Delete(entries, last, last+1)
 	if len(entries) < cap(entries)/shrinkFactor {

@@ -1,4 +1,4 @@
-package share
+package intern
 
 import (
 	"reflect"
@@ -13,7 +13,7 @@ import (
 type op uint8
 
 const (
-	opForeign op = iota // left as it is; unless it is zero, it keeps its holder out of the table
+	opOpaque op = iota // left as it is; unless it is zero, it keeps its holder out of the table
 	opBool
 	opInt
 	opUint
@@ -50,7 +50,7 @@ func (ps plans) of(t reflect.Type) *plan {
 	if p, ok := ps[t]; ok {
 		return p
 	}
-	// The plan is filed before its parts are, which ends the recursion of a recursive type.
+	// Storing the plan before its parts are planned ends the recursion on a recursive type.
 	p := &plan{op: opOf(t), id: uint64(len(ps)), typ: t}
 	ps[t] = p
 
@@ -72,7 +72,7 @@ func (ps plans) ofField(holder reflect.Type, f reflect.StructField) *plan {
 	case !f.IsExported() && isPlainValue(holder):
 		return readOnly(f.Type)
 	case !f.IsExported(), copiesShallowly(holder, f):
-		return &plan{op: opForeign}
+		return &plan{op: opOpaque}
 	case holder == reflect.TypeFor[metav1.ObjectMeta]() && (f.Name == "Name" || f.Name == "UID" || f.Name == "ResourceVersion"):
 		// No two objects have these in common, so they would only crowd the table.
 		return &plan{op: opText}
@@ -96,7 +96,7 @@ func readOnly(t reflect.Type) *plan {
 			p.fields = append(p.fields, readOnly(f.Type))
 		}
 	case p.op > opString:
-		p.op = opForeign
+		p.op = opOpaque
 	}
 	return p
 }
@@ -132,7 +132,7 @@ func opOf(t reflect.Type) op {
 			return opMap
 		}
 	}
-	return opForeign
+	return opOpaque
 }
 
 // copyable reports whether a copy of a value can stand in for it. That cannot be known of a struct

@@ -1,4 +1,4 @@
-// Package share makes objects point at one copy of whatever they have in common.
+// Package intern makes objects point at one copy of whatever they have in common.
 //
 // An object is walked bottom-up. Each node (a pointer, slice, map or interface value) is described by a key,
 // which spells out its scalars and strings, and gives its nodes by their ids in a table. Equal keys mean
@@ -7,65 +7,65 @@
 //
 // Only the object's outermost struct is written to. What lies below may be shared already, and others
 // may be reading it.
-package share
+package intern
 
 import (
 	"reflect"
 	"sync"
 )
 
-// A Sharer remembers recent values, within Budget. Its zero value is ready, and it is safe for
+// An Interner remembers recent values, within Budget. Its zero value is ready, and it is safe for
 // concurrent use.
-type Sharer struct {
+type Interner struct {
 	mu sync.Mutex
 	w  walker
 }
 
 // Struct replaces the parts of the struct that ptr points to. It ignores any other argument.
-func (s *Sharer) Struct(ptr any) {
+func (in *Interner) Struct(ptr any) {
 	v := reflect.ValueOf(ptr)
 	if v.Kind() != reflect.Pointer || v.Elem().Kind() != reflect.Struct {
 		return
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.w.begin()
-	defer s.w.end()
-	s.w.replaceIn(v.Elem())
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.w.begin()
+	defer in.w.end()
+	in.w.replaceIn(v.Elem())
 }
 
-// Content returns the equal of an unstructured object's content. Its outermost map and its metadata
-// map are its own, as the same parts of a typed object are, so that setters stay safe on it.
-func (s *Sharer) Content(content map[string]any) map[string]any {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.w.begin()
-	defer s.w.end()
+// Content returns an interned copy of an unstructured object's content. The outermost map and the
+// metadata map are never shared, just as in a typed object, so the object's setters stay safe to call.
+func (in *Interner) Content(content map[string]any) map[string]any {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.w.begin()
+	defer in.w.end()
 
 	out := make(map[string]any, len(content))
 	for key, value := range content {
 		if metadata, ok := value.(map[string]any); ok && key == "metadata" && metadata != nil {
-			value = s.metadata(metadata)
+			value = in.metadata(metadata)
 		} else {
-			value = s.value(value)
+			value = in.value(value)
 		}
-		out[s.w.table.text(key)] = value
+		out[in.w.table.text(key)] = value
 	}
 	return out
 }
 
-func (s *Sharer) metadata(metadata map[string]any) map[string]any {
+func (in *Interner) metadata(metadata map[string]any) map[string]any {
 	out := make(map[string]any, len(metadata))
 	for key, value := range metadata {
 		if key != "name" && key != "uid" && key != "resourceVersion" {
-			value = s.value(value)
+			value = in.value(value)
 		}
-		out[s.w.table.text(key)] = value
+		out[in.w.table.text(key)] = value
 	}
 	return out
 }
 
-func (s *Sharer) value(value any) any {
-	s.w.replaceIn(reflect.ValueOf(&value).Elem())
+func (in *Interner) value(value any) any {
+	in.w.replaceIn(reflect.ValueOf(&value).Elem())
 	return value
 }

@@ -1,4 +1,4 @@
-package share
+package intern
 
 import (
 	"reflect"
@@ -47,9 +47,9 @@ func (w *walker) describeStruct(p *plan, v reflect.Value) {
 		switch at := unsafe.Add(base, l.offset); {
 		case l.op == opString || l.op == opText:
 			w.text(*(*string)(at))
-		case l.op > opString && isNil(at):
+		case l.op > opString && isNilAt(at):
 			w.number(0)
-		case l.op == opForeign || l.op > opString:
+		case l.op == opOpaque || l.op > opString:
 			w.describe(l.plan, v.FieldByIndex(l.index))
 		default:
 			w.number(scalar(at, l.size))
@@ -61,15 +61,15 @@ func (w *walker) fillStruct(p *plan, v reflect.Value, parts []reflect.Value) []r
 	base, leaves := unsafe.Pointer(v.UnsafeAddr()), p.flatten()
 	for i := range leaves {
 		l := &leaves[i]
-		if at := unsafe.Add(base, l.offset); l.op == opString && *(*string)(at) != "" || l.op > opString && !isNil(at) {
+		if at := unsafe.Add(base, l.offset); l.op == opString && *(*string)(at) != "" || l.op > opString && !isNilAt(at) {
 			parts = w.fill(l.plan, v.FieldByIndex(l.index), parts)
 		}
 	}
 	return parts
 }
 
-// isNil reads the first word of a pointer, slice, map or interface value.
-func isNil(at unsafe.Pointer) bool { return *(*unsafe.Pointer)(at) == nil }
+// isNilAt reads the first word of a pointer, slice, map or interface value.
+func isNilAt(at unsafe.Pointer) bool { return *(*unsafe.Pointer)(at) == nil }
 
 // scalar returns the bits of a boolean, a number or an address.
 func scalar(at unsafe.Pointer, size uintptr) uint64 {

@@ -1,4 +1,4 @@
-package share
+package intern
 
 import (
 	"encoding/binary"
@@ -20,11 +20,11 @@ type walker struct {
 	table table
 	plans plans
 
-	key    []byte
-	parts  []reflect.Value
-	strays int // counts the values met that are not in the table; their holders cannot be either
-	depth  int
-	cyclic bool
+	key        []byte
+	parts      []reflect.Value
+	uninterned int // counts the values met that are not in the table; their holders cannot be either
+	depth      int
+	cyclic     bool
 }
 
 func (w *walker) begin() {
@@ -53,9 +53,9 @@ func (w *walker) replaceIn(v reflect.Value) {
 }
 
 // A mark is the walker's position before a value.
-type mark struct{ key, parts, strays int }
+type mark struct{ key, parts, uninterned int }
 
-func (w *walker) mark() mark { return mark{len(w.key), len(w.parts), w.strays} }
+func (w *walker) mark() mark { return mark{len(w.key), len(w.parts), w.uninterned} }
 
 func (w *walker) rewind(to mark) {
 	w.key, w.parts = w.key[:to.key], w.parts[:to.parts]
@@ -71,7 +71,7 @@ func (w *walker) number(n uint64) {
 
 func (w *walker) text(s string) {
 	if len(s) > maxString {
-		w.strays++
+		w.uninterned++
 		return
 	}
 	w.number(uint64(len(s)))
@@ -83,7 +83,7 @@ func (w *walker) text(s string) {
 // use records the replacement for a value. An id of 0 says that it is not in the table.
 func (w *walker) use(id uint64, replacement reflect.Value) {
 	if id == 0 {
-		w.strays++
+		w.uninterned++
 	}
 	w.number(id)
 	w.parts = append(w.parts, replacement)
@@ -113,9 +113,9 @@ func (w *walker) describe(p *plan, v reflect.Value) {
 		w.number(v.Uint())
 	case opFloat:
 		w.number(math.Float64bits(v.Float()))
-	case opForeign:
+	case opOpaque:
 		if !v.IsZero() {
-			w.strays++
+			w.uninterned++
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package share_test
+package intern_test
 
 import (
 	"fmt"
@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/oarlock-go/oarlock/informer/internal/share"
+	"github.com/oarlock-go/oarlock/informer/internal/intern"
 )
 
 func liveHeap() int64 {
@@ -32,40 +32,40 @@ func podWith(n, values, size int) *corev1.Pod {
 func TestTheTableStaysWithinItsBudget(t *testing.T) {
 	for name, c := range map[string]struct {
 		objects int
-		feed    func(s *share.Sharer, n int)
+		feed    func(s *intern.Interner, n int)
 	}{
-		"tiny values":   {4000, func(s *share.Sharer, n int) { s.Struct(podWith(n, 3, 0)) }},
-		"values of 2 K": {200, func(s *share.Sharer, n int) { s.Struct(podWith(n, 20, 1800)) }},
-		"huge objects":  {3, func(s *share.Sharer, n int) { s.Struct(podWith(n, 20_000, 100)) }},
-		"unstructured": {4000, func(s *share.Sharer, n int) {
+		"tiny values":   {4000, func(s *intern.Interner, n int) { s.Struct(podWith(n, 3, 0)) }},
+		"values of 2 K": {200, func(s *intern.Interner, n int) { s.Struct(podWith(n, 20, 1800)) }},
+		"huge objects":  {3, func(s *intern.Interner, n int) { s.Struct(podWith(n, 20_000, 100)) }},
+		"unstructured": {4000, func(s *intern.Interner, n int) {
 			s.Content(map[string]any{"spec": map[string]any{"n": int64(n), "list": []any{map[string]any{fmt.Sprint(n): true}}}})
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			before, most, s := liveHeap(), int64(0), &share.Sharer{}
+			before, most, s := liveHeap(), int64(0), &intern.Interner{}
 			for n := range c.objects {
 				c.feed(s, n)
-				c.feed(s, n) // proves the values, so that every generation fills
+				c.feed(s, n) // reuses the values, so that every generation fills
 				if n%(c.objects/20+1) == 0 {
 					most = max(most, liveHeap()-before)
 				}
 			}
-			assert.Less(t, most, int64(share.Budget))
-			assert.Greater(t, most, int64(share.Budget/8), "the table was in use")
+			assert.Less(t, most, int64(intern.Budget))
+			assert.Greater(t, most, int64(intern.Budget/8), "the table was in use")
 			runtime.KeepAlive(s)
 		})
 	}
 }
 
 func TestTheTableGrowsOnDemand(t *testing.T) {
-	before, s := liveHeap(), &share.Sharer{}
+	before, s := liveHeap(), &intern.Interner{}
 	s.Struct(podWith(0, 10, 10))
 	assert.Less(t, liveHeap()-before, int64(200<<10))
 	runtime.KeepAlive(s)
 }
 
-func TestAProvenValueOutlastsAFloodOfUniqueOnes(t *testing.T) {
-	var s share.Sharer
+func TestAReusedValueOutlastsAFloodOfUniqueOnes(t *testing.T) {
+	var s intern.Interner
 	first, second, last := podWith(-1, 1, 1), podWith(-1, 1, 1), podWith(-1, 1, 1)
 	s.Struct(first)
 	s.Struct(second)
@@ -93,7 +93,7 @@ type scalars struct {
 type chain struct{ Value scalars }
 
 func TestValuesThatDifferInOneFieldStayApart(t *testing.T) {
-	var s share.Sharer
+	var s intern.Interner
 	for range 2 {
 		for _, change := range []func(*scalars){
 			func(*scalars) {},

@@ -1,4 +1,4 @@
-package feed
+package listwatch
 
 import (
 	"context"
@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/oarlock-go/oarlock/internal/fakes"
 )
 
 type object interface {
@@ -20,8 +22,8 @@ type object interface {
 	runtime.Object
 }
 
-func (f *Feed) transformList(ctx context.Context, list runtime.Object) (runtime.Object, error) {
-	if f.transform == nil {
+func (lw *ListWatch) transformList(ctx context.Context, list runtime.Object) (runtime.Object, error) {
+	if lw.opts.Transform == nil {
 		return list, nil
 	}
 	page, err := meta.ListAccessor(list)
@@ -33,7 +35,7 @@ func (f *Feed) transformList(ctx context.Context, list runtime.Object) (runtime.
 		return nil, err
 	}
 	for i, item := range items {
-		items[i] = f.transformEvent(ctx, watch.Event{Type: watch.Added, Object: item})
+		items[i] = lw.transformEvent(ctx, watch.Event{Type: watch.Added, Object: item})
 	}
 	return &metainternalversion.List{
 		ListMeta: metav1.ListMeta{ResourceVersion: page.GetResourceVersion(), Continue: page.GetContinue()},
@@ -41,19 +43,19 @@ func (f *Feed) transformList(ctx context.Context, list runtime.Object) (runtime.
 	}, nil
 }
 
-// transformEvent returns the object to give to the cache. If the transform fails, that is the event's
-// own: a cache without it would tell a controller that the object does not exist.
-func (f *Feed) transformEvent(ctx context.Context, event watch.Event) runtime.Object {
+// transformEvent returns the object to give to the cache. If the transform fails, it returns the event's
+// own object, because a cache without it would tell a controller that the object does not exist.
+func (lw *ListWatch) transformEvent(ctx context.Context, event watch.Event) runtime.Object {
 	in, ok := event.Object.(object)
-	if f.transform == nil || !ok {
+	if lw.opts.Transform == nil || !ok {
 		return event.Object
 	}
-	if f.fake {
-		in = in.DeepCopyObject().(object) // a fake's watch can hand out the object that it stores
+	if fakes.SharesWatchedObjects(lw.source.Client) {
+		in = in.DeepCopyObject().(object)
 	}
 	name, version := cache.MetaObjectToName(in), in.GetResourceVersion()
 
-	out, err := f.call(in)
+	out, err := lw.callTransform(in)
 	if err == nil && cache.MetaObjectToName(out) != name {
 		err = errors.New("it changed the object's name or namespace")
 	}
@@ -62,8 +64,8 @@ func (f *Feed) transformEvent(ctx context.Context, event watch.Event) runtime.Ob
 		out.SetNamespace(name.Namespace)
 		out.SetName(name.Name)
 		// The cause is left out of the log, as it may quote the object.
-		klog.FromContext(ctx).Error(nil, "Transform failed, keeping the object untransformed", "informer", f.source.Name, "object", name.String())
-		err = fmt.Errorf("transform %s %s: %w", f.source.Kind, name, err)
+		klog.FromContext(ctx).Error(nil, "Transform failed, keeping the object untransformed", "informer", lw.source.Name, "object", name.String())
+		err = fmt.Errorf("transform %s %s: %w", lw.source.Kind, name, err)
 	}
 	if out.GetResourceVersion() != version {
 		out.SetResourceVersion(version) // the reflector resumes from it
@@ -72,17 +74,17 @@ func (f *Feed) transformEvent(ctx context.Context, event watch.Event) runtime.Ob
 	if event.Type == watch.Deleted {
 		err = nil
 	}
-	f.health.transformed(name, err)
+	lw.status.transformed(name, err)
 	return out
 }
 
-func (f *Feed) call(in object) (out object, err error) {
+func (lw *ListWatch) callTransform(in object) (out object, err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("it panicked: %v", r)
 		}
 	}()
-	result, err := f.transform(in)
+	result, err := lw.opts.Transform(in)
 	switch {
 	case err != nil:
 		return nil, err

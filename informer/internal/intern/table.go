@@ -1,4 +1,4 @@
-package share
+package intern
 
 import (
 	"reflect"
@@ -6,10 +6,10 @@ import (
 )
 
 const (
-	// Budget bounds the bytes that a Sharer keeps alive, its own bookkeeping included.
-	Budget       = newBudget + 2*provenBudget
-	newBudget    = 1024 << 10
-	provenBudget = 1280 << 10
+	// Budget bounds the bytes that an Interner keeps alive, its own bookkeeping included.
+	Budget        = nurseryBudget + 2*reusedBudget
+	nurseryBudget = 1024 << 10
+	reusedBudget  = 1280 << 10
 
 	// Longer strings, and larger slices, maps and structs, never enter the table.
 	maxString = 2 << 10
@@ -26,7 +26,7 @@ type node struct {
 	size  int // its key, itself and its strings, but not the nodes that it holds
 }
 
-// A text is a canonical string. Its id tells only when it came.
+// A text is a canonical string. Its id only tells which object brought it.
 type text struct {
 	id    uint64
 	value string
@@ -49,16 +49,16 @@ func (g *generation) reserve(size int) bool {
 	return g.room >= 0
 }
 
-// A table holds canonical values. Most are never seen again, so they start in a generation of their
-// own, which is emptied often. One that a second object uses is proven, and moves to the young generation.
+// A table holds canonical values. Most are never seen again, so they start in the nursery, which is
+// emptied often. A value that a second object uses moves to the young generation.
 // When that is full it becomes the old one, and whatever was left unused in the old one is dropped.
 //
 // The nodes that a node holds are looked up, and so moved, just before it is. It therefore never
 // outlasts them in the table, and the sum of the sizes bounds all the memory that the table keeps alive.
 type table struct {
-	unproven, young, old generation
-	lastID               uint64
-	earlier              uint64 // the last id given out before the present object
+	nursery, young, old generation
+	lastID              uint64
+	earlier             uint64 // the last id given out before the present object
 }
 
 // nextObject makes room if there is none.
@@ -66,9 +66,9 @@ func (t *table) nextObject() {
 	t.earlier = t.lastID
 	switch {
 	case t.young.room < 0 || t.young.texts == nil:
-		t.unproven, t.young, t.old = newGeneration(newBudget), newGeneration(provenBudget), t.young
-	case t.unproven.room < 0:
-		t.unproven = newGeneration(newBudget)
+		t.nursery, t.young, t.old = newGeneration(nurseryBudget), newGeneration(reusedBudget), t.young
+	case t.nursery.room < 0:
+		t.nursery = newGeneration(nurseryBudget)
 	}
 }
 
@@ -81,14 +81,14 @@ func (t *table) text(s string) string {
 	if ok {
 		return e.value
 	}
-	if e, ok = t.unproven.texts[s]; !ok {
+	if e, ok = t.nursery.texts[s]; !ok {
 		e, ok = t.old.texts[s]
 	}
 	if !ok {
 		t.lastID++
 		e = text{id: t.lastID, value: strings.Clone(s)} // s may be a piece of a large string
-		if t.unproven.reserve(len(s)) {
-			t.unproven.texts[e.value] = e
+		if t.nursery.reserve(len(s)) {
+			t.nursery.texts[e.value] = e
 		}
 	} else if e.id <= t.earlier && t.young.reserve(len(s)) {
 		t.young.texts[e.value] = e
@@ -101,7 +101,7 @@ func (t *table) find(key []byte) (node, bool) {
 	if ok {
 		return e, true
 	}
-	if e, ok = t.unproven.nodes[string(key)]; !ok {
+	if e, ok = t.nursery.nodes[string(key)]; !ok {
 		e, ok = t.old.nodes[string(key)]
 	}
 	if ok && e.id <= t.earlier && t.young.reserve(e.size) {
@@ -113,10 +113,10 @@ func (t *table) find(key []byte) (node, bool) {
 // add offers a value that holds size bytes besides its parts. The id is 0 if the table did not take it.
 func (t *table) add(key []byte, value reflect.Value, size int) (id uint64) {
 	size += 2 * len(key) // the key spells out the value's strings, so it is as long as they are
-	if size > maxNode || !t.unproven.reserve(size) {
+	if size > maxNode || !t.nursery.reserve(size) {
 		return 0
 	}
 	t.lastID++
-	t.unproven.nodes[string(key)] = node{id: t.lastID, value: value, size: size}
+	t.nursery.nodes[string(key)] = node{id: t.lastID, value: value, size: size}
 	return t.lastID
 }

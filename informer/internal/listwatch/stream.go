@@ -1,4 +1,4 @@
-package feed
+package listwatch
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
 // settle is how long a silent watch must stay open before it ends an outage. A restarted server accepts
@@ -16,21 +18,21 @@ const settle = 500 * time.Millisecond
 
 // A stream passes the events of one watch to the reflector, and records what they say of its health.
 type stream struct {
-	feed    *Feed
+	lw      *ListWatch
 	listing bool // the events so far are the initial state
 	out     chan watch.Event
 	cancel  context.CancelFunc
 	done    chan struct{}
 }
 
-func (f *Feed) relay(ctx context.Context, in watch.Interface, listing bool) watch.Interface {
+func (lw *ListWatch) relay(ctx context.Context, in watch.Interface, listing bool) watch.Interface {
 	ctx, cancel := context.WithCancel(ctx)
-	s := &stream{feed: f, listing: listing, out: make(chan watch.Event), cancel: cancel, done: make(chan struct{})}
+	s := &stream{lw: lw, listing: listing, out: make(chan watch.Event), cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(s.done)
 		defer in.Stop()
 		s.run(ctx, in.ResultChan())
-		f.health.watchClosed()
+		lw.status.watchClosed()
 		// The reflector sees the end of ctx for itself, and would log a closed channel as a fault.
 		if ctx.Err() == nil {
 			close(s.out)
@@ -47,14 +49,14 @@ func (s *stream) Stop() {
 }
 
 func (s *stream) run(ctx context.Context, in <-chan watch.Event) {
-	health := &s.feed.health
+	status := &s.lw.status
 	var settled <-chan time.Time // not nil while the watch has yet to prove itself
 	switch {
 	case s.listing:
-	case health.failing():
+	case status.failing():
 		settled = time.After(settle)
 	default:
-		health.watching()
+		status.watching()
 	}
 
 	for {
@@ -63,7 +65,7 @@ func (s *stream) run(ctx context.Context, in <-chan watch.Event) {
 			return
 		case <-settled:
 			settled = nil
-			health.watching()
+			status.watching()
 		case event, open := <-in:
 			switch {
 			case !open:
@@ -73,14 +75,14 @@ func (s *stream) run(ctx context.Context, in <-chan watch.Event) {
 				s.failed(ctx, event)
 				return
 			case event.Type != watch.Bookmark:
-				event.Object = s.feed.transformEvent(ctx, event)
+				event.Object = s.lw.transformEvent(ctx, event)
 			}
 			if !s.send(ctx, event) {
 				return
 			}
 			if settled != nil || s.listing && endsList(event) {
 				settled, s.listing = nil, false
-				health.watching()
+				status.watching()
 			}
 		}
 	}
@@ -99,28 +101,28 @@ func (s *stream) send(ctx context.Context, event watch.Event) bool {
 func (s *stream) closed(ctx context.Context) {
 	if s.listing {
 		err := errors.New("the stream ended before the list did")
-		s.feed.fail(ctx, "watch", err)
-		sleep(ctx, pause(err, 0))
+		s.lw.report(ctx, "watch", err)
+		retry.Sleep(ctx, pause(err, 0))
 	}
 }
 
 func (s *stream) failed(ctx context.Context, event watch.Event) {
 	err := apierrors.FromObject(event.Object)
-	s.feed.health.watchClosed()
+	s.lw.status.watchClosed()
 	switch {
 	case apierrors.IsTooManyRequests(err):
 		// The reflector would ignore Retry-After. Once the watch closes, it opens the same one again.
-		s.feed.fail(ctx, "watch", err)
-		sleep(ctx, pause(err, 0))
+		s.lw.report(ctx, "watch", err)
+		retry.Sleep(ctx, pause(err, 0))
 	case s.listing:
 		// The reflector falls back to a plain list at once, and that decides.
 		s.send(ctx, event)
 	case apierrors.HasStatusCause(err, "ClientWatchDecoding"):
 		// Most often the connection broke, which calls for no new list. If it is an event that cannot be
 		// read, the next watch ends at once, and then the reflector does list.
-		s.feed.fail(ctx, "watch", err)
+		s.lw.report(ctx, "watch", err)
 	default:
-		s.feed.fail(ctx, "watch", err)
+		s.lw.report(ctx, "watch", err)
 		s.send(ctx, event)
 	}
 }

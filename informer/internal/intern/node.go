@@ -1,4 +1,4 @@
-package share
+package intern
 
 import (
 	"math/bits"
@@ -41,11 +41,11 @@ func (w *walker) describeNode(p *plan, v reflect.Value) {
 	w.use(n.id, n.value)
 }
 
-// canonical returns the table's equal of the value described since start, or else what build makes of
+// canonical looks up the value described since start. If the table lacks it, build makes it from
 // the value's parts. size is the memory that such a value holds besides its parts.
 func (w *walker) canonical(start mark, size int, build func(parts []reflect.Value) reflect.Value) node {
 	key, parts := w.key[start.key:], w.parts[start.parts:]
-	if w.strays != start.strays {
+	if w.uninterned != start.uninterned {
 		return node{value: build(parts)}
 	}
 	if n, ok := w.table.find(key); ok {
@@ -107,7 +107,7 @@ type entry struct{ key, value reflect.Value }
 // maxSpare is how many entries a map type keeps for its next value.
 const maxSpare = 32
 
-func (p *plan) takeEntry() entry {
+func (p *plan) borrowEntry() entry {
 	if last := len(p.spare) - 1; last >= 0 {
 		e := p.spare[last]
 		p.spare = p.spare[:last]
@@ -116,7 +116,7 @@ func (p *plan) takeEntry() entry {
 	return entry{reflect.New(p.key.typ).Elem(), reflect.New(p.elem.typ).Elem()}
 }
 
-func (p *plan) giveBack(entries []entry) {
+func (p *plan) returnEntries(entries []entry) {
 	for _, e := range entries {
 		e.key.SetZero() // even if it is not kept: the array behind spare may still point at it
 		e.value.SetZero()
@@ -129,18 +129,18 @@ func (p *plan) giveBack(entries []entry) {
 func (w *walker) stringMap(p *plan, v reflect.Value, start mark) node {
 	entries := make([]entry, 0, 8)
 	for it := v.MapRange(); it.Next(); {
-		e := p.takeEntry()
+		e := p.borrowEntry()
 		e.key.SetIterKey(it)
 		e.value.SetIterValue(it)
 		entries = append(entries, e)
 	}
-	defer p.giveBack(entries)
+	defer p.returnEntries(entries)
 	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.key.String(), b.key.String()) })
 
 	for _, e := range entries {
 		w.describe(p.key, e.key)
 		if mayHoldSecret(e) {
-			w.strays++
+			w.uninterned++
 		} else {
 			w.describe(p.elem, e.value)
 		}
@@ -158,8 +158,8 @@ func (w *walker) stringMap(p *plan, v reflect.Value, start mark) node {
 	})
 }
 
-// mayHoldSecret knows kubectl's annotation, which is a copy of the whole object. On a Secret's metadata,
-// nothing else says that this is a Secret's data.
+// mayHoldSecret reports whether e is kubectl's last-applied annotation. That is a copy of the whole object,
+// so it can hold a Secret's data even in a metadata informer, where the kind is unknown.
 func mayHoldSecret(e entry) bool { return e.key.String() == corev1.LastAppliedConfigAnnotation }
 
 // mapSize estimates the memory of a Go map: a header, and a power of two of slots, at most 7/8 used.

@@ -1,4 +1,4 @@
-package feed
+package listwatch
 
 import (
 	"context"
@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/klog/v2"
+
+	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
 const (
@@ -24,40 +26,40 @@ const (
 	longOutage = 5 * time.Second
 )
 
-// errStartOver sends the reflector to a new list. It is no failure.
-var errStartOver = errors.New("start over")
+// errRelist sends the reflector to a new list. It is no failure.
+var errRelist = errors.New("list again")
 
-func (f *Feed) list(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-	list, err := retry(ctx, f, "list", needsNewList, func() (runtime.Object, error) { return f.source.List(ctx, opts) })
+func (lw *ListWatch) list(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+	list, err := withRetries(ctx, lw, "list", needsNewList, func() (runtime.Object, error) { return lw.source.List(ctx, opts) })
 	if err != nil {
 		return nil, err
 	}
 	if opts.Continue == "" {
-		f.health.relisting()
+		lw.status.relisting()
 	}
-	if list, err = f.transformList(ctx, list); err != nil {
+	if list, err = lw.transformList(ctx, list); err != nil {
 		return nil, err
 	}
 	if page, ok := list.(metav1.ListInterface); ok && page.GetContinue() == "" {
-		f.health.listed()
+		lw.status.listed()
 	}
 	return list, nil
 }
 
-func (f *Feed) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+func (lw *ListWatch) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	listing := opts.SendInitialEvents != nil && *opts.SendInitialEvents
 	giveUp, began := needsNewList, time.Now()
 	if listing {
 		// A server that answers and will not stream may still list, which the reflector tries at once.
 		giveUp = func(err error) bool { return needsNewList(err) || !isOutage(err) }
-	} else if f.health.relistedWithin(backOffMemory) {
+	} else if lw.status.relistedWithin(backOffMemory) {
 		// One more list would come after a long wait. Better that the reflector waits during the outage.
 		giveUp = func(err error) bool {
 			return needsNewList(err) || isDown(err) && time.Since(began) > longOutage
 		}
 	}
-	w, err := retry(ctx, f, "watch", giveUp, func() (watch.Interface, error) {
-		w, err := f.source.Watch(ctx, opts)
+	w, err := withRetries(ctx, lw, "watch", giveUp, func() (watch.Interface, error) {
+		w, err := lw.source.Watch(ctx, opts)
 		if err == nil && reflect.TypeOf(w) == reflect.TypeOf(watch.NewEmptyWatch()) {
 			// This is how client-go reports a request that was cut off or timed out.
 			return nil, errors.New("the connection was closed or timed out before the API server answered")
@@ -65,28 +67,28 @@ func (f *Feed) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interf
 		return w, err
 	})
 	if err != nil && !listing && isDown(err) {
-		return nil, errStartOver // given the error itself, the reflector would wait and then try to resume
+		return nil, errRelist // given the error itself, the reflector would wait and then try to resume
 	} else if err != nil {
 		return nil, err
 	}
 	if listing {
-		f.health.relisting()
+		lw.status.relisting()
 	}
-	return f.relay(ctx, w, listing), nil
+	return lw.relay(ctx, w, listing), nil
 }
 
-// retry repeats a request until it succeeds, ctx ends, or it fails in a way that giveUp accepts.
-func retry[T any](ctx context.Context, f *Feed, verb string, giveUp func(error) bool, request func() (T, error)) (T, error) {
+// withRetries repeats a request until it succeeds, ctx ends, or it fails in a way that giveUp accepts.
+func withRetries[T any](ctx context.Context, lw *ListWatch, verb string, giveUp func(error) bool, request func() (T, error)) (T, error) {
 	for answers := 0; ; {
 		result, err := request()
 		if err == nil || giveUp(err) {
 			return result, err
 		}
-		f.fail(ctx, verb, err)
+		lw.report(ctx, verb, err)
 		if isAnswer(err) {
 			answers++
 		}
-		if !sleep(ctx, pause(err, answers)) {
+		if !retry.Sleep(ctx, pause(err, answers)) {
 			return result, ctx.Err()
 		}
 	}
@@ -104,27 +106,20 @@ func pause(err error, answers int) time.Duration {
 	return max(least, time.Duration(seconds)*time.Second) + jitter
 }
 
-// sleep reports whether d has passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
+// pauseBeforeRelist stands in for the pause that a reflector makes when it runs its own loop.
+func (lw *ListWatch) pauseBeforeRelist(ctx context.Context) { retry.Sleep(ctx, pause(nil, 0)) }
 
-// fail records a failure, unless it comes from the end of ctx. Of a run of failures, only the first is
+// report records a failure, unless it comes from the end of ctx. Of a run of failures, only the first is
 // logged as an error.
-func (f *Feed) fail(ctx context.Context, verb string, cause error) {
+func (lw *ListWatch) report(ctx context.Context, verb string, cause error) {
 	if ctx.Err() != nil {
 		return
 	}
-	err := fmt.Errorf("%s %s: %w", verb, f.source.Name, cause)
-	news := f.health.fail(err, isRefusal(cause))
+	err := fmt.Errorf("%s %s: %w", verb, lw.source.Name, cause)
+	news := lw.status.fail(err, retry.IsLasting(cause))
 	switch {
-	case f.onFailure != nil:
-		f.onFailure(ctx, err)
+	case lw.onError != nil:
+		lw.onError(ctx, err)
 	case news && !needsNewList(cause):
 		klog.FromContext(ctx).Error(err, "Cache is not being kept fresh, retrying")
 	default:
@@ -139,19 +134,12 @@ func needsNewList(err error) bool {
 		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
 
-// isRefusal reports whether err will last until someone changes the cluster or the program.
-func isRefusal(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) ||
-		apierrors.IsMethodNotSupported(err) || apierrors.IsNotAcceptable(err) ||
-		apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
-}
-
 // isOutage reports whether err is about the server's state, and says nothing of the request.
 func isOutage(err error) bool { return isDown(err) || apierrors.IsTooManyRequests(err) }
 
 func isDown(err error) bool { return !isAnswer(err) || apierrors.IsServiceUnavailable(err) }
 
 func isAnswer(err error) bool {
-	var status apierrors.APIStatus
-	return errors.As(err, &status)
+	_, answered := retry.Status(err)
+	return answered
 }

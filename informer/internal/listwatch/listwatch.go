@@ -1,0 +1,92 @@
+// Package listwatch stands between client-go's reflector and the API server.
+//
+// The reflector only logs failures, and hides some even from its error handler. It answers them with a
+// backoff that grows to a minute and cannot always be interrupted. A [ListWatch] therefore keeps failures
+// away from it: it retries each request itself, and records the outcome in a [Status].
+//
+// It also runs the transform, because only here is it known whether an object is being added or deleted.
+package listwatch
+
+import (
+	"context"
+	"errors"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+)
+
+// A Source is a collection on the API server. Its functions apply the namespace and the selectors.
+type Source struct {
+	Name    string         // in errors, such as "pods in namespace shop"
+	Kind    string         // in errors about one object
+	Example runtime.Object // has the type of the objects
+	Client  any            // the top-level client, which knows whether it can stream a list
+	List    func(context.Context, metav1.ListOptions) (runtime.Object, error)
+	Watch   func(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// Options configure a ListWatch.
+type Options struct {
+	// Transform runs once on each object, before the reflector sees it.
+	Transform cache.TransformFunc
+}
+
+// A ListWatch lists and watches a Source for one reflector, and knows whether that reflector's store is
+// up to date. Run it once, through [NewInformer] or [ListWatch.RunReflector].
+type ListWatch struct {
+	source Source
+	status statusTracker
+
+	// These do not change once it runs.
+	opts    Options
+	onError func(context.Context, error)
+}
+
+// New returns a ListWatch that is not yet running.
+func New(source Source, opts Options) *ListWatch {
+	return &ListWatch{source: source, opts: opts, status: statusTracker{name: source.Name}}
+}
+
+// Status returns the current state. It makes no request.
+func (lw *ListWatch) Status() Status { return lw.status.get() }
+
+// RunReflector keeps store up to date until ctx ends. It costs less than an informer, as it has no queue
+// and no handlers.
+func (lw *ListWatch) RunReflector(ctx context.Context, store cache.ReflectorStore) {
+	lw.run(ctx, func(ctx context.Context) {
+		reflector := lw.newReflector(store)
+		for ctx.Err() == nil {
+			if err := reflector.ListAndWatchWithContext(ctx); err != nil {
+				lw.handleReflectorError(ctx, reflector, err)
+			}
+			lw.pauseBeforeRelist(ctx)
+		}
+	})
+}
+
+func (lw *ListWatch) run(ctx context.Context, reflect func(context.Context)) {
+	if !lw.status.start() {
+		klog.FromContext(ctx).Info("Informer has already been started", "informer", lw.source.Name)
+		return
+	}
+	defer lw.status.stop()
+	reflect(ctx)
+}
+
+func (lw *ListWatch) listerWatcher() cache.ListerWatcher {
+	return cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: lw.list, WatchFuncWithContext: lw.watch}, lw.source.Client)
+}
+
+func (lw *ListWatch) newReflector(store cache.ReflectorStore) *cache.Reflector {
+	return cache.NewReflectorWithOptions(lw.listerWatcher(), lw.source.Example, store,
+		cache.ReflectorOptions{Name: lw.source.Name, TypeDescription: lw.source.Name})
+}
+
+func (lw *ListWatch) handleReflectorError(ctx context.Context, _ *cache.Reflector, err error) {
+	if !errors.Is(err, errRelist) {
+		lw.report(ctx, "watch", err)
+	}
+}

@@ -1,0 +1,179 @@
+package listwatch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/tools/cache"
+)
+
+// grace is how long the gap between two watches may be before it counts as an outage. The server ends
+// every watch after some minutes, and that must not fail a readiness probe.
+const grace = 2 * time.Second
+
+// A Status is the state of a ListWatch at one moment.
+type Status struct {
+	Started, Stopped bool
+	// Watched says that a watch has been open at least once.
+	Watched bool
+	// Err is why changes are not being received now. After a stop, it is the error at that time.
+	Err error
+	// Refusals is 0 unless Err is a lasting error, such as Forbidden. Then it counts all such answers so
+	// far, which lets a caller tell a new one from one that it has seen.
+	Refusals uint64
+	// TransformErr says that the transform failed on an object that is in the cache now.
+	TransformErr error
+	// Changed is closed at the next change. It is not closed when TransformErr changes, nor when Err
+	// appears only because a request is taking long.
+	Changed <-chan struct{}
+}
+
+// A statusTracker collects the outcomes of the requests, the streams and the transform of one ListWatch.
+type statusTracker struct {
+	name string
+
+	mu                        sync.Mutex
+	started, stopped, watched bool
+	failure                   error
+	refused                   bool
+	refusals                  uint64
+	closedAt                  time.Time // zero while a watch is open
+	relistedAt                time.Time // of the last list but the first
+	transformErrs             map[cache.ObjectName]error
+	changed                   chan struct{}
+}
+
+func (t *statusTracker) get() Status {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.changed == nil {
+		t.changed = make(chan struct{})
+	}
+	s := Status{Started: t.started, Stopped: t.stopped, Watched: t.watched, Err: t.currentFailure(), Changed: t.changed}
+	if t.refused {
+		s.Refusals = t.refusals
+	}
+	if n := len(t.transformErrs); n > 0 {
+		first := slices.MinFunc(slices.Collect(maps.Keys(t.transformErrs)), func(a, b cache.ObjectName) int {
+			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		})
+		s.TransformErr = t.transformErrs[first]
+		if n > 1 {
+			s.TransformErr = fmt.Errorf("%w (and %d more)", s.TransformErr, n-1)
+		}
+	}
+	return s
+}
+
+// currentFailure also sees a request that hangs, or that client-go is repeating without a word.
+func (t *statusTracker) currentFailure() error {
+	if gap := time.Since(t.closedAt); t.failure == nil && !t.stopped && !t.closedAt.IsZero() && gap > grace {
+		return fmt.Errorf("watch %s: still waiting for the API server after %s", t.name, gap.Round(time.Second))
+	}
+	return t.failure
+}
+
+func (t *statusTracker) update(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change()
+	if t.changed != nil {
+		close(t.changed)
+		t.changed = nil
+	}
+}
+
+// start reports whether this is the first start.
+func (t *statusTracker) start() (first bool) {
+	t.update(func() {
+		if first = !t.started; first {
+			t.started, t.closedAt = true, time.Now()
+		}
+	})
+	return first
+}
+
+// beforeStart runs set, or fails if the ListWatch has started.
+func (t *statusTracker) beforeStart(set func()) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.started {
+		return errors.New("informer has already started")
+	}
+	set()
+	return nil
+}
+
+func (t *statusTracker) stop() {
+	t.update(func() { t.failure, t.stopped = t.currentFailure(), true })
+}
+
+// fail reports whether err is the first failure since the last success, or one of another sort.
+func (t *statusTracker) fail(err error, refused bool) (news bool) {
+	t.update(func() {
+		news = t.failure == nil || refused != t.refused
+		t.failure, t.refused = err, refused
+		if refused {
+			t.refusals++
+		}
+	})
+	return news
+}
+
+func (t *statusTracker) failing() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.failure != nil
+}
+
+// listed records that the cache has just been given the whole current state.
+func (t *statusTracker) listed() {
+	t.update(func() { t.failure, t.refused, t.closedAt = nil, false, time.Now() })
+}
+
+func (t *statusTracker) watching() {
+	t.update(func() { t.watched, t.failure, t.refused, t.closedAt = true, nil, false, time.Time{} })
+}
+
+func (t *statusTracker) watchClosed() {
+	t.update(func() {
+		if t.closedAt.IsZero() {
+			t.closedAt = time.Now()
+		}
+	})
+}
+
+// transformed records how the transform did on an object that goes into the cache, or err == nil for
+// one that leaves it. It runs for every object, so it wakes nobody: waiters look once the cache has synced.
+func (t *statusTracker) transformed(name cache.ObjectName, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err == nil {
+		delete(t.transformErrs, name)
+		return
+	}
+	if t.transformErrs == nil {
+		t.transformErrs = map[cache.ObjectName]error{}
+	}
+	t.transformErrs[name] = err
+}
+
+// relisting forgets the objects of the last list, some of which may be gone.
+func (t *statusTracker) relisting() {
+	t.update(func() {
+		if t.transformErrs = nil; t.watched {
+			t.relistedAt = time.Now()
+		}
+	})
+}
+
+func (t *statusTracker) relistedWithin(d time.Duration) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Since(t.relistedAt) < d
+}

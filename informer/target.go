@@ -1,0 +1,58 @@
+package informer
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
+)
+
+// A target is the resource that an informer watches, before any scope is applied.
+type target struct {
+	client   any
+	open     opener
+	example  runtime.Object
+	kind     string
+	resource schema.GroupResource
+}
+
+// source returns the objects of the target that are in scope.
+func (t target) source(s scope) listwatch.Source {
+	all := t.open(s.namespace)
+	return listwatch.Source{
+		Name: s.describe(t.resource), Kind: t.kind, Example: t.example, Client: t.client,
+		List: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			return all.List(ctx, s.withSelectors(opts))
+		},
+		Watch: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			return all.Watch(ctx, s.withSelectors(opts))
+		},
+	}
+}
+
+// A resourceClient is the part of a client for one resource that an informer calls.
+type resourceClient[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// An opener gives the list and watch functions for one namespace, or for all if that is empty.
+type opener func(namespace string) listwatch.Source
+
+func namespaced[L runtime.Object, C resourceClient[L]](open func(namespace string) C) opener {
+	return func(namespace string) listwatch.Source {
+		c := open(namespace)
+		return listwatch.Source{
+			List:  func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) { return c.List(ctx, opts) },
+			Watch: c.Watch,
+		}
+	}
+}
+
+func clusterWide[L runtime.Object, C resourceClient[L]](open func() C) opener {
+	return namespaced(func(string) C { return open() })
+}
