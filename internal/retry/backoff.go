@@ -9,8 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// Backoff paces one retry loop. Its delays double from Initial to Max, and jitter makes each up to
-// twice as long. It is not safe for concurrent use.
+// Backoff paces the retries after a conflict between writers. For a failing server, use a [Pacer].
+// Its delays double from Initial to Max, and jitter makes each up to twice as long. It is not safe for
+// concurrent use.
 type Backoff struct {
 	Initial, Max time.Duration
 

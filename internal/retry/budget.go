@@ -7,46 +7,74 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 )
 
-const minAttempts = 3
+const (
+	// A call that someone is waiting for retries sooner than a watch does.
+	firstCallDelay = 25 * time.Millisecond
+	// A conflict says nothing of the server's health, so it gets a few attempts even once the budget is spent.
+	minConflictAttempts = 3
+)
 
 // Budget limits how long the requests of one call are retried. They share it, so that a server that
-// is down costs Limit once, and not once for each object.
+// is down costs Limit once, and not once for each object. It is safe for concurrent use.
 type Budget struct {
 	Limit time.Duration
+	// MaxDelay is [Pacer.MaxDelay].
+	MaxDelay time.Duration
 
+	outage       Outage
 	mu           sync.Mutex
 	failingSince time.Time // zero again once a request that was retried has got a final answer
 }
 
 // Do calls attempt until it returns nil or an error that is not transient, the budget is spent, or ctx ends.
+// The 401 and 403 of a starting server count as transient.
 func (b *Budget) Do(ctx context.Context, attempt func() error) error {
+	return b.DoWithContext(ctx, func(context.Context) error { return attempt() })
+}
+
+// DoWithContext is Do for an attempt that is a single request. See [Pacer.Attempt] for what that saves.
+func (b *Budget) DoWithContext(ctx context.Context, attempt func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	start := time.Now()
-	backoff := Backoff{Initial: 20 * time.Millisecond, Max: 750 * time.Millisecond}
+	pacer := Pacer{MaxDelay: b.MaxDelay, Outage: &b.outage, first: firstCallDelay}
 	for attempts := 1; ; attempts++ {
-		err := attempt()
-		switch {
-		case err != nil && ctx.Err() != nil:
+		err := pacer.Attempt(ctx, attempt)
+		if err != nil && ctx.Err() != nil {
 			return withContextError(ctx, err)
-		case err == nil || !IsTransient(err):
+		}
+		if err == nil || !b.mayRetry(err) {
 			if attempts > 1 {
 				b.recovered()
 			}
 			return err
-		case b.spent(start) && attempts >= minAttempts:
+		}
+		delay, _ := pacer.Failed(err)
+		left := b.left(start)
+		if apierrors.IsConflict(err) && attempts < minConflictAttempts {
+			left = max(left, delay)
+		}
+		if seconds, _ := apierrors.SuggestsClientDelay(err); left <= 0 || left < time.Duration(seconds)*time.Second {
 			return err
 		}
-		delay := min(backoff.Delay(err), b.Limit)
+		delay = min(delay, left) // the last attempt comes as the budget ends
 		klog.FromContext(ctx).V(4).Info("Retrying", "err", err, "after", delay)
 		if !Sleep(ctx, delay) {
 			return withContextError(ctx, err)
 		}
 	}
+}
+
+func (b *Budget) mayRetry(err error) bool {
+	if m, ok := errors.AsType[marked](err); ok {
+		return m.transient
+	}
+	return IsTransient(err) || b.outage.MayBeStarting(err)
 }
 
 func withContextError(ctx context.Context, last error) error {
@@ -62,11 +90,12 @@ func (b *Budget) recovered() {
 	b.failingSince = time.Time{}
 }
 
-func (b *Budget) spent(start time.Time) bool {
+// left records a failure, and returns how much longer a request that began at start may be retried.
+func (b *Budget) left(start time.Time) time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.failingSince.IsZero() {
 		b.failingSince = time.Now()
 	}
-	return time.Since(start) >= b.Limit || time.Since(b.failingSince) >= b.Limit
+	return b.Limit - max(time.Since(start), time.Since(b.failingSince))
 }

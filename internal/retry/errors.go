@@ -6,12 +6,16 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
+	"reflect"
 	"slices"
 	"strings"
+	"syscall"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/watch"
 )
 
 // Transient marks err as worth retrying, whatever it wraps.
@@ -48,6 +52,9 @@ func IsTransient(err error) bool {
 	mentions := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(status.Message, p) })
 	}
+	if mentions("request is too large", "message larger than max") {
+		return false // etcd's limits, which arrive as a 500 or a 429
+	}
 	switch status.Code {
 	case http.StatusConflict, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return true
@@ -69,11 +76,41 @@ func IsLasting(err error) bool {
 		apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
 }
 
+// IsExpired reports whether the server can no longer serve the request's resourceVersion, or not yet.
+// Only a new list helps.
+func IsExpired(err error) bool {
+	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) ||
+		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+}
+
+// IsUnreachable reports whether the connection could not be made, or was closed before an answer began.
+// A request that timed out on an open connection does not count, as the server may be working on it.
+func IsUnreachable(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return true
+	}
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		return connectionFailed(request) && !request.Timeout()
+	}
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, errNoAnswer)
+}
+
+var errNoAnswer = errors.New("the connection was closed or timed out before the API server answered")
+
+// CheckWatch takes the results of a client's Watch. client-go reports a request that was cut off or timed
+// out as a watch that is already closed, and CheckWatch turns that into a transient error.
+func CheckWatch(w watch.Interface, err error) (watch.Interface, error) {
+	if err == nil && reflect.TypeOf(w) == reflect.TypeOf(watch.NewEmptyWatch()) {
+		return nil, errNoAnswer
+	}
+	return w, err
+}
+
 func connectionFailed(err error) bool {
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
 		return !dns.IsNotFound
 	}
 	_, broken := errors.AsType[*net.OpError](err)
-	return broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+	return broken || errors.Is(err, errNoAnswer) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err) || utilnet.IsTimeout(err)
 }

@@ -45,6 +45,8 @@ func TestOnlyTransientErrorsAreRetried(t *testing.T) {
 		{apierrors.NewUnauthorized("who"), false},
 		{request(&net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}}), false},
 		{request(x509.UnknownAuthorityError{}), false},
+		{bare500("etcdserver: request is too large"), false},
+		{bare500("rpc error: code = ResourceExhausted desc = trying to send message larger than max"), false},
 		{retry.Final(apierrors.NewServiceUnavailable("down")), false},
 	} {
 		synctest.Test(t, func(t *testing.T) {

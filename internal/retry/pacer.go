@@ -1,0 +1,114 @@
+package retry
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// These numbers are the policy that docs/retries.md describes. With them, an error that the server keeps
+// answering costs about 40 requests in ten minutes, and a restarted server is noticed within 3 seconds.
+const (
+	firstDelay      = 1500 * time.Millisecond
+	defaultMaxDelay = 30 * time.Second
+
+	// Behind a load balancer, a restart looks like any other transient error. So these are retried
+	// every restartDelay for as long as a restart usually takes, before the delay grows.
+	restartDelay    = 3 * time.Second
+	restartDuration = 30 * time.Second
+
+	// A loop that has run for resetAfter without a failure starts again from the first delay.
+	resetAfter = 30 * time.Second
+
+	smallestMaxDelay = 10 * time.Millisecond
+)
+
+// CheckMaxDelay validates a user's MaxRetryDelay option.
+func CheckMaxDelay(d time.Duration) error {
+	if d != 0 && d < smallestMaxDelay {
+		return fmt.Errorf("the option MaxRetryDelay is %s, but must be zero or at least %s", d, smallestMaxDelay)
+	}
+	return nil
+}
+
+// A Pacer decides how long one loop waits after each failure. The zero value follows the default policy.
+// It is safe for concurrent use.
+//
+// A success does not reset it, only time without a failure does. Otherwise a server that accepts each list
+// and fails each watch would be asked at the highest rate for ever.
+type Pacer struct {
+	// MaxDelay, if set, replaces the default policy: after any error, the delay doubles up to MaxDelay.
+	MaxDelay time.Duration
+	// Outage lets the loops of one call share what they know of a restart. It is optional.
+	Outage *Outage
+
+	first time.Duration // zero means firstDelay
+
+	mu           sync.Mutex
+	ownOutage    Outage
+	delay        time.Duration // the last one, without jitter
+	failingSince time.Time
+	resumedAt    time.Time // when the last delay ended
+	retryAfter   error     // the last failure, if it came with Retry-After
+}
+
+// Failed records a failed attempt, and returns how long to wait before the next. That is never less than
+// the server asked for with Retry-After.
+//
+// lasting is [IsLasting], but false for the refusals of a server that may still be starting.
+func (p *Pacer) Failed(err error) (delay time.Duration, lasting bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now, outage := time.Now(), cmp.Or(p.Outage, &p.ownOutage)
+	if now.Sub(p.resumedAt) > resetAfter {
+		p.delay, p.failingSince = 0, now
+	}
+	lasting = IsLasting(err) && !outage.MayBeStarting(err)
+	seconds, hasRetryAfter := apierrors.SuggestsClientDelay(err)
+	overloaded := (hasRetryAfter || apierrors.IsTooManyRequests(err)) && !outage.isRecent()
+
+	limit := cmp.Or(p.MaxDelay, defaultMaxDelay)
+	switch {
+	case p.MaxDelay != 0:
+	case IsUnreachable(err):
+		// The attempt costs the server nothing, and its first answer will be a starting server's.
+		limit, p.failingSince = firstDelay, now
+	case overloaded, lasting && !apierrors.IsUnauthorized(err): // expired credentials are renewed without help
+	case now.Sub(p.failingSince) <= restartDuration:
+		limit = restartDelay
+	}
+	p.delay = min(p.grownDelay(), limit)
+
+	jitter := rand.N(p.delay/3 + 1)
+	delay = max(p.delay-p.delay/3, time.Duration(seconds)*time.Second) + jitter
+	outage.observe(err, delay)
+	p.resumedAt, p.retryAfter = now.Add(delay), nil
+	if hasRetryAfter && !outage.isRecent() {
+		p.retryAfter = err
+	}
+	return delay, lasting
+}
+
+// StillFailing says that the loop has been waiting elsewhere since its last failure, so that this time
+// does not count as time without one.
+func (p *Pacer) StillFailing() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.resumedAt.IsZero() {
+		p.resumedAt = time.Now()
+	}
+}
+
+func (p *Pacer) grownDelay() time.Duration {
+	switch {
+	case p.delay == 0:
+		return cmp.Or(p.first, firstDelay)
+	case p.delay < firstDelay:
+		return min(4*p.delay, firstDelay)
+	}
+	return 2 * p.delay
+}
