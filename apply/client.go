@@ -2,13 +2,13 @@ package apply
 
 import (
 	"context"
-	"errors"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/oarlock-go/oarlock/apply/internal/encode"
+	"github.com/oarlock-go/oarlock/apply/internal/engine"
+	"github.com/oarlock-go/oarlock/apply/internal/memo"
 )
 
 // Object is a pointer to a typed or unstructured Kubernetes object.
@@ -27,29 +27,12 @@ type Client[T Object] interface {
 	Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error
 }
 
-var errNilClient = errors.New("the client is nil")
-
-// usable returns c, or a stand-in that fails every call if c is nil.
-func usable[T Object](c Client[T]) Client[T] {
-	if encode.IsNil(c) {
-		return unusable[T]{errNilClient}
-	}
-	return c
+// unwrap separates the client that reaches the server from what is attached to it. cached is nil unless c is [Cached].
+func unwrap[T Object](c Client[T]) (server engine.Client[T], cached *memo.Client[T], hook engine.Hook[T]) {
+	server, hook = engine.SplitHook(c)
+	server, cached = memo.Split(server)
+	return server, cached, hook
 }
 
-// unusable is what a constructor with no error result makes of bad arguments.
-type unusable[T Object] struct{ err error }
-
-func (u unusable[T]) Get(context.Context, string, metav1.GetOptions) (none T, _ error) {
-	return none, u.err
-}
-
-func (u unusable[T]) Create(context.Context, T, metav1.CreateOptions) (none T, _ error) {
-	return none, u.err
-}
-
-func (u unusable[T]) Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (none T, _ error) {
-	return none, u.err
-}
-
-func (u unusable[T]) Delete(context.Context, string, metav1.DeleteOptions) error { return u.err }
+// broken returns a Client whose every call fails with err.
+func broken[T Object](err error) Client[T] { return engine.Broken[T]{Err: err} }

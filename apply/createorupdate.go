@@ -2,7 +2,9 @@ package apply
 
 import (
 	"context"
-	"errors"
+
+	"github.com/oarlock-go/oarlock/apply/internal/engine"
+	"github.com/oarlock-go/oarlock/apply/internal/memo"
 )
 
 // CreateOrUpdate makes the object on the server what desired says, and does not change desired.
@@ -20,51 +22,28 @@ import (
 // A race with another writer is retried for a few seconds. The errors to test
 // for are [ErrNotOwned], [ErrImmutable], [ErrTerminating], [LostError] and the server's own.
 func CreateOrUpdate[T Object](ctx context.Context, c Client[T], desired T, opts Options) (Result[T], error) {
-	r, err := newRequest(c, desired, opts)
+	server, cached, hook := unwrap(c)
+	r, err := engine.NewRequest(server, hook, desired, engine.Options(opts))
 	if err != nil {
 		return Result[T]{}, err
 	}
-	memory := r.recall()
-	defer memory.end()
-	if cached, ok := memory.repeated(); ok {
-		return r.finish(ctx, unchangedCopy(cached), nil)
+	check := memo.Begin(cached, r)
+	defer check.End()
+	if check.IsRepeat() {
+		return report(ctx, r.GVK.Kind, check.CachedResult(engine.Unchanged), opts.DryRun), nil
 	}
 
-	if err := r.encode(); err != nil {
-		return Result[T]{}, r.fail(err)
+	if err := r.Encode(); err != nil {
+		return Result[T]{}, requestError(r, err)
 	}
-	if cached, ok := memory.unchangedInCache(); ok {
-		return r.finish(ctx, unchangedCopy(cached), nil)
-	}
-
-	result, err := retryRaces(ctx, func() (Result[T], error) { return r.converge(ctx, memory) })
-	memory.record(result, err)
-	return r.finish(ctx, result, err)
-}
-
-// converge is one attempt, from a fresh read.
-func (r *request[T]) converge(ctx context.Context, memory *memory[T]) (Result[T], error) {
-	live, err := r.read(ctx)
-	switch {
-	case err != nil:
-		return Result[T]{}, err
-	case live == nil:
-		created, err := r.create(ctx, r.body, r.guarded())
-		return Result[T]{Object: created, Action: Created}, err
-	case memory.unchanged(live):
-		return Result[T]{Object: live.object, Action: Unchanged}, nil
+	if check.UnchangedInCache() {
+		return report(ctx, r.GVK.Kind, check.CachedResult(engine.Unchanged), opts.DryRun), nil
 	}
 
-	result, err := r.update(ctx, live)
-	if errors.Is(err, ErrImmutable) {
-		result, err = r.updateAsAdmitted(ctx, err)
+	result, err := r.CreateOrUpdate(ctx, check.Unchanged)
+	check.Record(result, err)
+	if err != nil {
+		return Result[T]{}, requestError(r, err)
 	}
-	if immutable, ok := errors.AsType[*immutableError](err); ok && r.opts.Recreate {
-		return r.recreate(ctx, immutable)
-	}
-	return result, err
-}
-
-func unchangedCopy[T Object](cached T) Result[T] {
-	return Result[T]{Object: cached.DeepCopyObject().(T), Action: Unchanged}
+	return report(ctx, r.GVK.Kind, result, opts.DryRun), nil
 }

@@ -1,19 +1,19 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
+	"github.com/oarlock-go/oarlock/apply/internal/engine"
 	"github.com/oarlock-go/oarlock/apply/internal/redact"
+	"github.com/oarlock-go/oarlock/internal/kind"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // DeleteOptions configure [DeleteIfHasLabels].
@@ -38,120 +38,56 @@ type DeleteOptions struct {
 // finalizers. The delete is conditional on the very state whose labels were
 // checked, so an object that is relabelled or replaced meanwhile is checked again.
 func DeleteIfHasLabels[T Object](ctx context.Context, c Client[T], name string, ls labels.Set, opts DeleteOptions) (Result[T], error) {
-	d := deletion[T]{name: name, labels: ls, opts: opts}
-	d.server, d.cache = unwrap(c)
-	if err := d.validate(); err != nil {
-		return Result[T]{}, d.fail(err)
+	server, cached, _ := unwrap(c)
+	var last T // the latest read that found the object
+	if err := validateDelete(name, ls, opts); err != nil {
+		return Result[T]{}, deleteError(name, last, err)
 	}
-	result, err := retryRaces(ctx, func() (Result[T], error) { return d.attempt(ctx) })
+	result, err := engine.Delete(ctx, server, name, func(live T) bool {
+		last = live
+		return engine.HasLabels(live, ls)
+	}, engine.DeleteOptions(opts))
+	if cached != nil && !opts.DryRun && result.Action != engine.Skipped {
+		cached.Invalidate(name, last) // the cache may go on showing the object
+	}
 	if err != nil {
-		return Result[T]{}, d.fail(err)
+		return Result[T]{}, deleteError(name, last, err)
 	}
-	if result.Action != Absent {
-		logResult(ctx, d.kind(), result, opts.DryRun)
-	}
-	return result, nil
+	return report(ctx, kindName(last), result, opts.DryRun), nil
 }
 
-type deletion[T Object] struct {
-	server Client[T]
-	cache  *cachedClient[T]
-	name   string
-	labels labels.Set
-	opts   DeleteOptions
-	last   T // the latest read that found the object
-}
-
-func (d *deletion[T]) validate() error {
+func validateDelete(name string, ls labels.Set, opts DeleteOptions) error {
 	switch {
-	case d.name == "":
+	case name == "":
 		return errors.New("the name is empty")
-	case len(d.labels) == 0:
+	case len(ls) == 0:
 		return errors.New("the label set is empty, which would match anyone's object")
-	case d.opts.GracePeriodSeconds != nil && *d.opts.GracePeriodSeconds < 0:
+	case opts.GracePeriodSeconds != nil && *opts.GracePeriodSeconds < 0:
 		return errors.New("the grace period is negative")
 	}
-	switch d.opts.Propagation {
+	switch opts.Propagation {
 	case "", metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan:
 		return nil
 	}
-	return fmt.Errorf("propagation %q is none of Background, Foreground and Orphan", d.opts.Propagation)
+	return fmt.Errorf("propagation %q is none of Background, Foreground and Orphan", opts.Propagation)
 }
 
-func (d *deletion[T]) attempt(ctx context.Context) (Result[T], error) {
-	live, err := d.server.Get(ctx, d.name, metav1.GetOptions{})
-	if err == nil {
-		d.last = live
-		if !hasLabels(live, d.labels) {
-			return Result[T]{Object: live, Action: Skipped}, nil
-		}
-		if live.GetDeletionTimestamp() == nil {
-			err = d.server.Delete(ctx, d.name, d.opts.request(live, true))
-		}
+// deleteError names the object in err, and removes a Secret's values from it. last may be nil.
+func deleteError[T Object](name string, last T, err error) error {
+	if !object.IsNil(last) && kindName(last) == "Secret" {
+		content, _ := encode.Live(last)
+		err = redact.Error(err, content)
 	}
-	d.forget()
-	if isUnknownPath(err) && d.isBuiltIn() {
-		// Only a custom resource goes with its kind. Here the object may well exist.
-		return Result[T]{}, explainPath(err)
-	}
-	if apierrors.IsNotFound(err) {
-		return Result[T]{Action: Absent}, nil
-	}
-	return Result[T]{Object: live, Action: Deleted}, err
+	return fmt.Errorf("delete %s: %w", object.Describe(kindName(last), namespaceOf(last), name), err)
 }
 
-// forget keeps a cache that still shows the object from being believed.
-func (d *deletion[T]) forget() {
-	switch {
-	case d.cache == nil || d.opts.DryRun:
-	case encode.IsNil(d.last):
-		d.cache.forget(d.cache.lookup(d.name))
-	default:
-		d.cache.memo.table.Forget(keyOf(d.last))
-	}
-}
-
-// request returns the options that delete this object and no successor of it
-// and, if unmodified is set, only in this state.
-func (o DeleteOptions) request(obj metav1.Object, unmodified bool) metav1.DeleteOptions {
-	preconditions := &metav1.Preconditions{}
-	if uid := obj.GetUID(); uid != "" {
-		preconditions.UID = &uid
-	}
-	if version := obj.GetResourceVersion(); version != "" && unmodified {
-		preconditions.ResourceVersion = &version
-	}
-	return metav1.DeleteOptions{
-		Preconditions:      preconditions,
-		PropagationPolicy:  new(cmp.Or(o.Propagation, metav1.DeletePropagationBackground)),
-		GracePeriodSeconds: o.GracePeriodSeconds,
-		DryRun:             dryRunOption(o.DryRun),
-	}
-}
-
-func (d *deletion[T]) isBuiltIn() bool {
-	t := reflect.TypeFor[T]()
-	return t.Kind() == reflect.Pointer && strings.HasPrefix(t.Elem().PkgPath(), "k8s.io/api/")
-}
-
-func (d *deletion[T]) kind() string {
-	if gvk, err := encode.Kind(d.last, nil); err == nil {
+// kindName names the kind of obj for a message. If obj is nil, it goes by the Go type.
+func kindName[T Object](obj T) string {
+	if gvk, err := kind.Of(obj, nil); err == nil {
 		return gvk.Kind
 	}
 	if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer && t.Elem().Name() != "Unstructured" {
 		return t.Elem().Name()
 	}
 	return "object"
-}
-
-func (d *deletion[T]) fail(err error) error {
-	namespace := ""
-	if !encode.IsNil(d.last) {
-		namespace = d.last.GetNamespace()
-		if d.kind() == "Secret" {
-			content, _ := encode.Live(d.last)
-			err = redact.Error(err, content)
-		}
-	}
-	return fmt.Errorf("delete %s: %w", describe(d.kind(), namespace, d.name), err)
 }

@@ -7,27 +7,27 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
+	"github.com/oarlock-go/oarlock/apply/internal/engine"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Dynamic makes a Client of a dynamic one. T is *unstructured.Unstructured, or
 // a pointer to a typed object that has no generated clientset; that needs its
 // TypeMeta filled in or [Options].Scheme set.
 func Dynamic[T Object](resource dynamic.ResourceInterface) Client[T] {
-	if encode.IsNil(resource) {
-		return unusable[T]{errNilClient}
+	if object.IsNil(resource) {
+		return broken[T](engine.ErrNilClient)
 	}
 	t := reflect.TypeFor[T]()
 	if t.Kind() != reflect.Pointer {
-		return unusable[T]{fmt.Errorf("the type argument of Dynamic must be a pointer to a struct, not %v", t)}
+		return broken[T](fmt.Errorf("the type argument of Dynamic must be a pointer to a struct, not %v", t))
 	}
 	if _, ok := reflect.New(t.Elem()).Interface().(T).DeepCopyObject().(T); !ok {
-		return unusable[T]{fmt.Errorf("%v needs a DeepCopyObject method of its own", t)}
+		return broken[T](fmt.Errorf("%v needs a DeepCopyObject method of its own", t))
 	}
 	return dynamicClient[T]{resource}
 }
@@ -59,20 +59,5 @@ func (dynamicClient[T]) convert(u *unstructured.Unstructured, err error) (none T
 	if err != nil {
 		return none, err
 	}
-	return fromContent(none, u.Object)
-}
-
-// fromContent returns a new object of like's type. An unstructured one keeps content itself.
-func fromContent[T Object](like T, content map[string]any) (T, error) {
-	obj := reflect.New(reflect.TypeOf(like).Elem()).Interface().(T)
-	if u, ok := runtime.Object(obj).(runtime.Unstructured); ok {
-		u.SetUnstructuredContent(content)
-		return obj, nil
-	}
-	// Unlike the unstructured converter, JSON knows every tag that a custom type may use.
-	data, err := json.Marshal(content)
-	if err != nil {
-		return obj, err
-	}
-	return obj, json.Unmarshal(data, obj)
+	return encode.Into(none, u.Object)
 }

@@ -7,14 +7,12 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	aggregator "k8s.io/kube-aggregator/pkg/client/clientset_generated/clientset"
 
-	"github.com/oarlock-go/oarlock/apply/internal/encode"
-	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
+	"github.com/oarlock-go/oarlock/apply/internal/engine"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // NewCRDsClient returns the clientset that the CustomResourceDefinition helpers take.
@@ -64,34 +62,16 @@ type PatchOptions struct {
 // patch to an existing definition, and reports [Updated] or [Unchanged]. Unlike an
 // apply, a later patch does not remove what an earlier one set.
 func PatchCustomResourceDefinition(ctx context.Context, c apiextensions.Interface, name string, patch []byte, opts PatchOptions) (Result[*apiextensionsv1.CustomResourceDefinition], error) {
-	result, err := patchDefinition(ctx, clusterScoped(c, crds), name, patch, opts)
+	const kind = "CustomResourceDefinition"
+	var result engine.Result[*apiextensionsv1.CustomResourceDefinition]
+	err := errors.New("a name, a patch and PatchOptions.FieldManager are required")
+	if name != "" && len(patch) > 0 && opts.FieldManager != "" {
+		result, err = engine.StrategicMergePatch(ctx, clusterScoped(c, crds), name, patch, opts.FieldManager, opts.DryRun)
+	}
 	if err != nil {
-		return result, fmt.Errorf("patch %s: %w", describe("CustomResourceDefinition", "", name), err)
+		return Result[*apiextensionsv1.CustomResourceDefinition]{}, fmt.Errorf("patch %s: %w", object.Describe(kind, "", name), err)
 	}
-	logResult(ctx, "CustomResourceDefinition", result, opts.DryRun)
-	return result, nil
-}
-
-func patchDefinition[T Object](ctx context.Context, c Client[T], name string, patch []byte, opts PatchOptions) (none Result[T], _ error) {
-	if name == "" || len(patch) == 0 || opts.FieldManager == "" {
-		return none, errors.New("a name, a patch and PatchOptions.FieldManager are required")
-	}
-	live, err := c.Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return none, err
-	}
-	patched, err := c.Patch(ctx, name, types.StrategicMergePatchType, patch,
-		metav1.PatchOptions{FieldManager: opts.FieldManager, DryRun: dryRunOption(opts.DryRun), FieldValidation: metav1.FieldValidationStrict})
-	if err != nil {
-		return none, recognizeImmutable(err)
-	}
-	// A patch removes others' fields too, so every difference counts.
-	before, err1 := encode.Live(live)
-	after, err2 := encode.Live(patched)
-	if err := errors.Join(err1, err2); err != nil {
-		return none, err
-	}
-	return updateResult(patched, fieldset.Diff(before, after, nil, nil)), nil
+	return report(ctx, kind, result, opts.DryRun), nil
 }
 
 func apiServices(c aggregator.Interface) Client[*apiregistrationv1.APIService] {

@@ -14,7 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/oarlock-go/oarlock/apply/internal/encode"
+	"github.com/oarlock-go/oarlock/apply/internal/engine"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // CreateOrUpdateSecret is [CreateOrUpdate] for a Secret, in its own namespace.
@@ -92,13 +93,13 @@ func DeleteServiceIfHasLabels(ctx context.Context, c kubernetes.Interface, key t
 func GetService(ctx context.Context, c kubernetes.Interface, key types.NamespacedName) (*corev1.Service, error) {
 	service, err := namespaced(c, services, key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("get %s: %w", describe("Service", key.Namespace, key.Name), err)
+		return nil, fmt.Errorf("get %s: %w", object.Describe("Service", key.Namespace, key.Name), err)
 	}
 	return service, nil
 }
 
 func namespaceOf(obj Object) string {
-	if encode.IsNil(obj) {
+	if object.IsNil(obj) {
 		return ""
 	}
 	return obj.GetNamespace()
@@ -106,14 +107,14 @@ func namespaceOf(obj Object) string {
 
 func namespaced[T Object](c kubernetes.Interface, resource func(kubernetes.Interface, string) Client[T], namespace string) Client[T] {
 	if namespace == "" {
-		return unusable[T]{errors.New("the namespace is empty")}
+		return broken[T](errors.New("the namespace is empty"))
 	}
 	return clusterScoped(c, func(c kubernetes.Interface) Client[T] { return resource(c, namespace) })
 }
 
 func clusterScoped[C any, T Object](clientset C, resource func(C) Client[T]) Client[T] {
-	if encode.IsNil(clientset) {
-		return unusable[T]{errNilClient}
+	if object.IsNil(clientset) {
+		return broken[T](engine.ErrNilClient)
 	}
 	return resource(clientset)
 }

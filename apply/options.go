@@ -1,7 +1,6 @@
 package apply
 
 import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -58,15 +57,4 @@ type Options struct {
 	// DryRun asks the server what would happen, and changes nothing.
 	// client-go's fake clientsets ignore dry runs: on them the write happens.
 	DryRun bool
-}
-
-func dryRunOption(dryRun bool) []string {
-	if dryRun {
-		return []string{metav1.DryRunAll}
-	}
-	return nil
-}
-
-func hasLabels(obj metav1.Object, want labels.Set) bool {
-	return len(want) == 0 || labels.ValidatedSetSelector(want).Matches(labels.Set(obj.GetLabels()))
 }

@@ -1,6 +1,12 @@
 package apply
 
-import "errors"
+import (
+	"context"
+
+	"k8s.io/klog/v2"
+
+	"github.com/oarlock-go/oarlock/apply/internal/engine"
+)
 
 // Action is what a call did or, in a dry run, would do.
 type Action string
@@ -30,14 +36,14 @@ type Result[T Object] struct {
 	Changed []string
 }
 
-var (
-	// ErrNotOwned means that an existing object lacks Options.IfHasLabels.
-	ErrNotOwned = errors.New("the object is not ours")
-
-	// ErrImmutable means that the server refuses to change a field of an existing
-	// object. The error names the field. See Options.Recreate.
-	ErrImmutable = errors.New("field is immutable")
-
-	// ErrTerminating means that the object is being deleted. Call again once it is gone.
-	ErrTerminating = errors.New("the object is being deleted")
-)
+// report logs the engine's result, and returns it as the caller's.
+func report[T Object](ctx context.Context, kind string, result engine.Result[T], dryRun bool) Result[T] {
+	level := 2
+	if dryRun || result.Action == engine.Unchanged || result.Action == engine.Skipped {
+		level = 4
+	}
+	if logger := klog.FromContext(ctx).V(level); logger.Enabled() && result.Action != engine.Absent {
+		logger.Info(string(result.Action), "kind", kind, "object", klog.KObj(result.Object), "changed", result.Changed, "dryRun", dryRun)
+	}
+	return Result[T]{Object: result.Object, Action: Action(result.Action), Changed: result.Changed}
+}

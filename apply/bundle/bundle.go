@@ -16,7 +16,7 @@ import (
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
-	"github.com/oarlock-go/oarlock/apply/internal/encode"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Options name a set and say how to reach its objects.
@@ -67,7 +67,7 @@ func New(client dynamic.Interface, mapper meta.RESTMapper, opts Options) (*Bundl
 func check(client dynamic.Interface, mapper meta.RESTMapper, opts Options) error {
 	const maxName = validation.DNS1123SubdomainMaxLength - len(inventory.NamePrefix)
 	switch {
-	case encode.IsNil(client), encode.IsNil(mapper):
+	case object.IsNil(client), object.IsNil(mapper):
 		return errors.New("a client and a mapper are required")
 	case opts.Name == "":
 		return errors.New("a name is required")

@@ -16,6 +16,7 @@ import (
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/manifest"
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // member is an object that the caller wants in the set.
@@ -61,7 +62,7 @@ func (b *Bundle) encodeMembers(objects []apply.Object) ([]*member, error) {
 // describeAt names an object that may be nil, or lack a kind or a name.
 func describeAt(index int, obj apply.Object) string {
 	where := fmt.Sprintf("the object at index %d", index)
-	if encode.IsNil(obj) || obj.GetName() == "" {
+	if object.IsNil(obj) || obj.GetName() == "" {
 		return where
 	}
 	e := Entry{GroupVersionKind: obj.GetObjectKind().GroupVersionKind(), Namespace: obj.GetNamespace(), Name: obj.GetName()}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/manifest"
-	"github.com/oarlock-go/oarlock/apply/internal/encode"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Read reads YAML or JSON manifests and gives their objects in order, with
@@ -26,7 +26,7 @@ import (
 // One call reads at most 64 MiB, nested at most 200 levels deep, whose YAML
 // aliases expand to at most a million values and 64 MiB.
 func Read(r io.Reader) ([]apply.Object, error) {
-	if encode.IsNil(r) {
+	if object.IsNil(r) {
 		return nil, errors.New("read manifests: the reader is nil")
 	}
 	var reader manifest.Reader
@@ -44,7 +44,7 @@ func Read(r io.Reader) ([]apply.Object, error) {
 // least one. As with go:embed, names in it that start with a dot are passed
 // over. Links to files are followed; links to subfolders are not.
 func ReadFS(fsys fs.FS, paths ...string) ([]apply.Object, error) {
-	if encode.IsNil(fsys) {
+	if object.IsNil(fsys) {
 		return nil, errors.New("read manifests: the file system is nil")
 	}
 	if len(paths) == 0 {

@@ -12,12 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/oarlock-go/oarlock/internal/kind"
 )
 
 // Object returns a pruned copy of obj, with its kind filled in, that is safe to
 // send as a server-side apply. typer may be nil.
 func Object(obj runtime.Object, typer runtime.ObjectTyper) (*unstructured.Unstructured, error) {
-	gvk, err := Kind(obj, typer)
+	gvk, err := kind.Of(obj, typer)
 	if err != nil {
 		return nil, err
 	}
@@ -77,12 +79,6 @@ func bare(obj runtime.Object) runtime.Object {
 		}
 	}
 	return obj
-}
-
-// IsNil reports whether v is nil, or a nil pointer in an interface.
-func IsNil(v any) bool {
-	value := reflect.ValueOf(v)
-	return v == nil || value.Kind() == reflect.Pointer && value.IsNil()
 }
 
 // copyContent goes through JSON, which also normalizes the int and

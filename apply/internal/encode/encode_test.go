@@ -63,6 +63,6 @@ func TestKindOfATypeRegisteredTwiceIsAmbiguous(t *testing.T) {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{})
 	scheme.AddKnownTypes(appsv1.SchemeGroupVersion, &corev1.Pod{})
-	_, err := encode.Kind(&corev1.Pod{}, scheme)
+	_, err := encode.Object(&corev1.Pod{}, scheme)
 	assert.ErrorContains(t, err, "set its TypeMeta")
 }

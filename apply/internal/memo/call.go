@@ -4,7 +4,7 @@ import "slices"
 
 // Call is one caller's look at an object, from before its first read until End.
 // When two calls on one object overlap, the order of their answers need not be
-// the order in which the server took them, so the later answer is not believed.
+// the order in which the server took them, so the later answer is not recorded.
 type Call struct {
 	table     *Table
 	name      string

@@ -1,4 +1,4 @@
-package apply
+package engine
 
 import (
 	"fmt"
@@ -6,13 +6,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
-
-// isObjectNotFound tells a missing object from a missing namespace or resource.
-func (r *request[T]) isObjectNotFound(err error) bool {
-	details := statusOf(err).Details
-	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && details != nil &&
-		details.Name == r.desired.GetName() && (details.Kind != "namespaces" || r.gvk.Kind == "Namespace")
-}
 
 // isUnknownPath reports whether the server has no such collection, and so has not looked for the object.
 func isUnknownPath(err error) bool {

@@ -1,5 +1,22 @@
 package apply
 
+import (
+	"github.com/oarlock-go/oarlock/apply/internal/engine"
+	"github.com/oarlock-go/oarlock/internal/retry"
+)
+
+var (
+	// ErrNotOwned means that an existing object lacks Options.IfHasLabels.
+	ErrNotOwned = engine.ErrNotOwned
+
+	// ErrImmutable means that the server refuses to change a field of an existing
+	// object. The error names the field. See Options.Recreate.
+	ErrImmutable = engine.ErrImmutable
+
+	// ErrTerminating means that the object is being deleted. Call again once it is gone.
+	ErrTerminating = engine.ErrTerminating
+)
+
 // A LostError means that Options.Recreate deleted the object, or may have, and
 // could neither create the new one nor put the old one back. It is then the
 // only record of the old object's Initial values, and a plain retry would create
@@ -24,9 +41,12 @@ func (e *LostError) Previous() Object { return e.previous() }
 // one, of the same type, with the old object's values in the Initial fields.
 func (e *LostError) Replacement() Object { return e.replacement() }
 
-func (r *request[T]) lostError(err error) *LostError {
-	// The content came from objects of this type, so it converts.
-	replacement, _ := fromContent(r.desired, r.replacementFor(r.deleted))
-	copyOf := func(obj T) func() Object { return func() Object { return obj.DeepCopyObject().(Object) } }
-	return &LostError{err: err, previous: copyOf(r.deleted.object), replacement: copyOf(replacement)}
+// requestError turns an error of the engine into the caller's.
+func requestError[T Object](r *engine.Request[T], err error) error {
+	err = r.Wrap(err)
+	if previous, replacement, lost := r.Lost(); lost {
+		copyOf := func(obj T) func() Object { return func() Object { return obj.DeepCopyObject().(Object) } }
+		return &LostError{err: retry.Final(err), previous: copyOf(previous), replacement: copyOf(replacement)}
+	}
+	return err
 }

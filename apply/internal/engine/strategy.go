@@ -1,4 +1,4 @@
-package apply
+package engine
 
 import (
 	"fmt"
@@ -14,18 +14,18 @@ import (
 // releaseRollingUpdate handles a switch to the Recreate or OnDelete strategy. The
 // server refuses one while rollingUpdate is set, and that is usually a default,
 // which no apply removes. It returns a copy of live's managedFields in which no
-// other manager has rollingUpdate, and an entry that has it, for claim to make ours.
+// other manager has rollingUpdate, and an entry that has it, to be adopted.
 // The entry is nil when there is no such switch.
-func (r *request[T]) releaseRollingUpdate(live *snapshot[T]) (managers []metav1.ManagedFieldsEntry, released *metav1.ManagedFieldsEntry, err error) {
-	managers = slices.Clone(live.managers)
-	strategy, ok := r.leavesRollingUpdate(live)
+func (d Desired) releaseRollingUpdate(live State, failOnConflict bool) (managers []metav1.ManagedFieldsEntry, released *metav1.ManagedFieldsEntry, err error) {
+	managers = slices.Clone(live.entries)
+	strategy, ok := d.leavesRollingUpdate(live)
 	if !ok {
 		return managers, nil, nil
 	}
 	path := fieldpath.MakePathOrDie("spec", strategy, "rollingUpdate")
 	rollingUpdate := fieldpath.NewSet(path)
 	for i, entry := range managers {
-		if r.isOurApply(entry) || r.adoptable(entry) || entry.FieldsV1 == nil {
+		if live.manager.applied(entry) || live.manager.adopts(entry) || entry.FieldsV1 == nil {
 			continue
 		}
 		var owned fieldpath.Set
@@ -36,7 +36,7 @@ func (r *request[T]) releaseRollingUpdate(live *snapshot[T]) (managers []metav1.
 		if rest.Equals(&owned) {
 			continue
 		}
-		if r.opts.FailOnConflict {
+		if failOnConflict {
 			message := fmt.Sprintf("conflict with %q", entry.Manager)
 			cause := metav1.StatusCause{Type: metav1.CauseTypeFieldManagerConflict, Message: message, Field: path.String()}
 			return nil, nil, apierrors.NewApplyConflict([]metav1.StatusCause{cause}, message+": "+cause.Field)
@@ -50,8 +50,8 @@ func (r *request[T]) releaseRollingUpdate(live *snapshot[T]) (managers []metav1.
 }
 
 // leavesRollingUpdate returns the name of the strategy field, if the request is such a switch.
-func (r *request[T]) leavesRollingUpdate(live *snapshot[T]) (field string, ok bool) {
-	switch r.gvk.GroupKind() {
+func (d Desired) leavesRollingUpdate(live State) (field string, ok bool) {
+	switch d.gvk.GroupKind() {
 	case schema.GroupKind{Group: "apps", Kind: "Deployment"}:
 		field = "strategy"
 	case schema.GroupKind{Group: "apps", Kind: "StatefulSet"}:
@@ -59,10 +59,10 @@ func (r *request[T]) leavesRollingUpdate(live *snapshot[T]) (field string, ok bo
 	default:
 		return "", false
 	}
-	body := r.bodyFor(live)
+	body := d.bodyFor(live)
 	wanted, _, _ := unstructured.NestedString(body, "spec", field, "type")
 	_, wantsRolling, _ := unstructured.NestedFieldNoCopy(body, "spec", field, "rollingUpdate")
-	_, hasRolling, _ := unstructured.NestedFieldNoCopy(live.content, "spec", field, "rollingUpdate")
+	_, hasRolling, _ := unstructured.NestedFieldNoCopy(live.Content, "spec", field, "rollingUpdate")
 	return field, (wanted == "Recreate" || wanted == "OnDelete") && !wantsRolling && hasRolling
 }
 

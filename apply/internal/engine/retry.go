@@ -1,4 +1,4 @@
-package apply
+package engine
 
 import (
 	"context"
@@ -9,7 +9,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
 // maxAttempts spans about seven seconds, which outlasts dozens of writers on one object.
@@ -41,10 +42,9 @@ func isRace(err error) bool {
 		details != nil && slices.ContainsFunc(details.Causes, func(c metav1.StatusCause) bool { return c.Field == "metadata.uid" })
 }
 
-// retryRaces repeats attempt, which must read afresh. Unlike client-go's retry
-// package it stops with the context, and goes on once the delay is capped.
+// retryRaces repeats attempt, which must read afresh, while it loses a race with another writer.
 func retryRaces[T Object](ctx context.Context, attempt func() (Result[T], error)) (Result[T], error) {
-	delay := wait.Backoff{Duration: 2 * time.Millisecond, Factor: 2, Jitter: 1, Steps: maxAttempts, Cap: 200 * time.Millisecond}.DelayFunc()
+	backoff := retry.Backoff{Initial: 2 * time.Millisecond, Max: 200 * time.Millisecond}
 	for n := 1; ; n++ {
 		if err := ctx.Err(); err != nil {
 			return Result[T]{}, err
@@ -56,18 +56,42 @@ func retryRaces[T Object](ctx context.Context, attempt func() (Result[T], error)
 		if n == maxAttempts {
 			return Result[T]{}, fmt.Errorf("another writer got in first %d times: %w", n, err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(delay()):
-		}
+		retry.Sleep(ctx, backoff.Delay(nil))
 	}
 }
 
 // statusOf returns the zero Status for an error that is not the server's.
 func statusOf(err error) metav1.Status {
-	var status apierrors.APIStatus
-	if errors.As(err, &status) {
-		return status.Status()
+	status, _ := retry.Status(err)
+	return status
+}
+
+// A step that must not be left half done is retried for stepTimeout.
+const (
+	stepTimeout    = 30 * time.Second
+	attemptTimeout = 20 * time.Second // leaves time for another attempt if a request gets no answer
+)
+
+// persist repeats attempt until it returns nil or stepTimeout has passed, whether
+// or not ctx has ended. It returns the last attempt's error.
+func persist(ctx context.Context, attempt func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+	defer cancel()
+	backoff := retry.Backoff{Initial: 20 * time.Millisecond, Max: 750 * time.Millisecond}
+	for {
+		attemptCtx, cancel := context.WithTimeout(ctx, attemptTimeout)
+		err := attempt(attemptCtx)
+		cancel()
+		delay := backoff.Delay(err)
+		// An attempt that the deadline cut short would hide the real cause.
+		if deadline, _ := ctx.Deadline(); err == nil || time.Until(deadline) < 2*delay {
+			return err
+		}
+		time.Sleep(delay)
 	}
-	return metav1.Status{}
+}
+
+// isRefusal reports whether the server has judged the request itself, and said no.
+func isRefusal(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err)
 }

@@ -1,4 +1,4 @@
-package apply
+package engine
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
@@ -19,25 +18,25 @@ import (
 // extends a Pod's nodeSelector. The live value then differs from the desired one
 // although nothing needs to change. So wherever a new object would have the live
 // value too, this applies the live value. It returns refusal if there is no such field.
-func (r *request[T]) updateAsAdmitted(ctx context.Context, refusal error) (Result[T], error) {
-	live := r.last
-	if live.object.GetUID() == "" || live.object.GetResourceVersion() == "" {
-		return Result[T]{}, refusal // a fake, which would store the object of a dry run
+func updateAsAdmitted[T Object](ctx context.Context, r *Request[T], refusal error) (Result[T], error) {
+	live := r.Last
+	if !FromRealServer(live.Object) {
+		return Result[T]{}, refusal
 	}
-	fresh, err := r.previewCreate(ctx, live)
+	fresh, err := r.server.previewCreate(ctx, r.Desired, live.State)
 	if isRefusal(err) {
 		return Result[T]{}, refusal
 	}
 	if err != nil {
 		return Result[T]{}, err
 	}
-	admitted, differs := fieldset.KeepAdmitted(r.body, fresh, live.content, live.applied, r.others(live.managers))
+	admitted, differs := fieldset.KeepAdmitted(r.Desired.body, fresh, live.Content, live.Applied, live.others())
 	if !differs {
 		return Result[T]{}, refusal
 	}
-	second := *r
+	second := r.Desired
 	second.body = admitted
-	result, err := second.update(ctx, live)
+	result, err := r.update(ctx, second, live)
 	if errors.Is(err, ErrImmutable) {
 		return Result[T]{}, refusal
 	}
@@ -46,16 +45,16 @@ func (r *request[T]) updateAsAdmitted(ctx context.Context, refusal error) (Resul
 
 // previewCreate returns the content that a first install would store. The dry
 // run needs a name that is free, which is mapped back wherever the server copied it.
-func (r *request[T]) previewCreate(ctx context.Context, live *snapshot[T]) (map[string]any, error) {
-	body := &unstructured.Unstructured{Object: r.replacementFor(live)}
-	if r.gvk.GroupKind() == (schema.GroupKind{Kind: "Service"}) {
-		body.Object = withoutHeldPorts(body.Object, live.content)
+func (s *server[T]) previewCreate(ctx context.Context, desired Desired, live State) (map[string]any, error) {
+	body := &unstructured.Unstructured{Object: desired.replacementFor(live)}
+	if desired.is("Service") {
+		body.Object = withoutHeldPorts(body.Object, live.Content)
 	}
 	name := body.GetName()
 	const maxPrefix = 46 // with the suffix, the 52 characters that a CronJob's name may have
 	alias := strings.TrimRight(strings.ToValidUTF8(name[:min(len(name), maxPrefix)], ""), "-.") + "-" + rand.String(5)
 	body.SetName(alias)
-	obj, err := r.post(ctx, body.Object, true)
+	obj, err := s.post(ctx, body.Object, true)
 	if err != nil {
 		return nil, err
 	}

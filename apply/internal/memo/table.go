@@ -1,4 +1,3 @@
-// Package memo remembers, as hashes, what was last applied to each object.
 package memo
 
 import (
@@ -13,7 +12,7 @@ import (
 
 const (
 	sweepInterval = time.Minute
-	lostSlots     = 1 << 15
+	droppedSlots  = 1 << 15
 )
 
 // Key names an object.
@@ -40,17 +39,17 @@ const (
 	Unseen State = iota
 	// Known objects have an Entry.
 	Known
-	// Lost objects may have had an Entry, which expired or was withdrawn.
-	Lost
+	// Invalidated objects may have had an Entry, which expired or was withdrawn.
+	Invalidated
 )
 
 // Table is safe for concurrent use, and its zero value is empty.
 type Table struct {
 	mu      sync.Mutex
 	entries map[Key][]Entry
-	// lost has a bit for each dropped key. It takes the place of tombstones, at a
+	// dropped has a bit for each dropped key. It takes the place of tombstones, at a
 	// fixed size; a collision costs one request.
-	lost      [lostSlots / 8]byte
+	dropped   [droppedSlots / 8]byte
 	calls     map[*Call]struct{}
 	nextSweep time.Time
 }
@@ -66,11 +65,11 @@ func (t *Table) Lookup(key Key, manager string) (Entry, State) {
 			if now.Before(entry.Expires) {
 				return entry, Known
 			}
-			return Entry{}, Lost
+			return Entry{}, Invalidated
 		}
 	}
-	if index, bit := slot(key); t.lost[index]&bit != 0 {
-		return Entry{}, Lost
+	if index, bit := slot(key); t.dropped[index]&bit != 0 {
+		return Entry{}, Invalidated
 	}
 	return Entry{}, Unseen
 }
@@ -84,8 +83,8 @@ func (t *Table) After(key Key, manager string) []Entry {
 	return slices.Clone(entries[own+1:])
 }
 
-// Forget makes the object Lost for every manager.
-func (t *Table) Forget(key Key) {
+// Invalidate makes the object Invalidated for every manager.
+func (t *Table) Invalidate(key Key) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.drop(key)
@@ -118,10 +117,10 @@ func (t *Table) put(key Key, entry Entry) {
 func (t *Table) drop(key Key) {
 	delete(t.entries, key)
 	index, bit := slot(key)
-	t.lost[index] |= bit
+	t.dropped[index] |= bit
 }
 
 func slot(key Key) (index uint32, bit byte) {
-	n := crc32.ChecksumIEEE([]byte(key.Kind+"/"+key.Namespace+"/"+key.Name)) % lostSlots
+	n := crc32.ChecksumIEEE([]byte(key.Kind+"/"+key.Namespace+"/"+key.Name)) % droppedSlots
 	return n / 8, 1 << (n % 8)
 }

@@ -1,4 +1,4 @@
-package apply
+package engine
 
 import (
 	"errors"
@@ -7,22 +7,37 @@ import (
 	"regexp"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime"
-
 	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
 )
 
 var neverApplied = regexp.MustCompile(`^(apiVersion|kind|metadata|metadata\.name|metadata\.namespace|status(\..*)?)$`)
 
-func (r *request[T]) initialPath(text string) (fieldset.Path, error) {
+// initialPath is an entry of Options.Initial.
+type initialPath struct {
+	fieldset.Path
+	text string
+}
+
+func (d Desired) parseInitial(texts []string, obj Object) (paths []initialPath, _ error) {
+	for _, text := range texts {
+		path, err := d.parsePath(text, reflect.TypeOf(obj))
+		if err != nil {
+			return nil, fmt.Errorf("path %q in Options.Initial: %w", text, err)
+		}
+		paths = append(paths, initialPath{path, text})
+	}
+	return paths, nil
+}
+
+func (d Desired) parsePath(text string, goType reflect.Type) (fieldset.Path, error) {
 	if neverApplied.MatchString(text) {
 		return nil, errors.New("kind, name, namespace and status have no owner, so they cannot be initial fields")
 	}
-	if rest, ok := strings.CutPrefix(text, "stringData"); ok && r.isSecret() {
+	if rest, ok := strings.CutPrefix(text, "stringData"); ok && d.is("Secret") {
 		text = "data" + rest
 	}
 	path, err := fieldset.ParsePath(text)
-	if err == nil && !path.Remove(runtime.DeepCopyJSON(r.body)) && !path.InType(reflect.TypeOf(r.desired)) {
+	if err == nil && path.Get(d.body) == nil && !path.InType(goType) {
 		err = errors.New(`the object has no such field (a key with dots is written like data["a.yaml"])`)
 	}
 	return path, err
@@ -35,19 +50,33 @@ func (r *request[T]) initialPath(text string) (fieldset.Path, error) {
 // A path that neither object has may also name an optional part, such as a
 // sidecar. So it is an error only if the desired object has a similar name in its
 // place or, in a Secret's data, where a mistake costs a credential, any other key.
-func (r *request[T]) checkInitialKeys(live map[string]any) error {
-	for i, path := range r.initial {
+func (d Desired) checkInitialKeys(live map[string]any) error {
+	var known []fieldset.Path
+	for _, path := range d.initial {
+		known = append(known, path.Path)
+	}
+	for _, path := range d.initial {
 		if path.Get(live) != nil {
 			continue
 		}
-		wanted, present := path.Missing(r.body, r.initial)
+		wanted, present := path.Missing(d.body, known)
 		for _, name := range present {
-			if similar(wanted, name) || r.isSecret() && path.Root() == "data" && r.body["data"] != nil {
-				return fmt.Errorf("path %q in Options.Initial: the object has no %q there, only %q", r.opts.Initial[i], wanted, present)
+			if similar(wanted, name) || d.is("Secret") && path.Root() == "data" && d.body["data"] != nil {
+				return fmt.Errorf("path %q in Options.Initial: the object has no %q there, only %q", path.text, wanted, present)
 			}
 		}
 	}
 	return nil
+}
+
+// keepsInitialValues reports whether live has each initial value that old had.
+func (d Desired) keepsInitialValues(old, live State) bool {
+	for _, path := range d.initial {
+		if value := path.Get(old.Content); value != nil && !reflect.DeepEqual(value, path.Get(live.Content)) {
+			return false
+		}
+	}
+	return true
 }
 
 // similar reports whether two names differ only in case, by one character, or by a swap of two neighbours.

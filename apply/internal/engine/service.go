@@ -1,4 +1,4 @@
-package apply
+package engine
 
 import (
 	"context"
@@ -15,13 +15,13 @@ import (
 // validateService makes sure that service can replace old. A dry run alone gets
 // both allocations wrong: it finds old's own node ports taken, and finds any
 // cluster IP free.
-func (r *request[T]) validateService(ctx context.Context, service map[string]any, old *snapshot[T]) error {
-	if err := r.validateCreate(ctx, withoutHeldPorts(service, old.content)); err != nil || r.opts.DryRun {
+func (s *server[T]) validateService(ctx context.Context, service, old map[string]any) error {
+	if err := s.validateCreate(ctx, withoutHeldPorts(service, old)); err != nil || s.opts.DryRun {
 		return err
 	}
 	for _, ip := range clusterIPs(service) {
-		if ip != "" && ip != "None" && !slices.Contains(clusterIPs(old.content), ip) {
-			if err := r.tryClusterIP(ctx, ip, old.object); err != nil {
+		if ip != "" && ip != "None" && !slices.Contains(clusterIPs(old), ip) {
+			if err := s.tryClusterIP(ctx, ip); err != nil {
 				return err
 			}
 		}
@@ -30,17 +30,17 @@ func (r *request[T]) validateService(ctx context.Context, service map[string]any
 }
 
 // tryClusterIP allocates ip to a Service that selects nothing, and deletes that
-// again. Its name follows from the arguments, so that it is found even if the
+// again. Its name is always the same, so that it is found even if the
 // answer to the create is lost, or an earlier process was killed at this point.
-func (r *request[T]) tryClusterIP(ctx context.Context, ip string, old T) error {
+func (s *server[T]) tryClusterIP(ctx context.Context, ip string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	name := fmt.Sprintf("oarlock-ip-check-%.5x", sha256.Sum256([]byte(old.GetName()+"/"+ip)))
+	name := fmt.Sprintf("oarlock-ip-check-%.5x", sha256.Sum256([]byte(s.like.GetName()+"/"+ip)))
 	// A create that is cancelled could still arrive after the delete.
 	createCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), attemptTimeout)
 	defer cancel()
-	_, createErr := r.post(createCtx, map[string]any{
+	_, createErr := s.post(createCtx, map[string]any{
 		"apiVersion": "v1",
 		"kind":       "Service",
 		"metadata":   map[string]any{"name": name},
@@ -52,7 +52,7 @@ func (r *request[T]) tryClusterIP(ctx context.Context, ip string, old T) error {
 
 	var existed bool
 	err := persist(ctx, func(ctx context.Context) error {
-		err := r.server.Delete(ctx, name, metav1.DeleteOptions{})
+		err := s.client.Delete(ctx, name, metav1.DeleteOptions{})
 		if existed = err == nil; apierrors.IsNotFound(err) {
 			return nil
 		}

@@ -29,14 +29,14 @@ func TestObjectsThatAreGoneLeaveNothing(t *testing.T) {
 			call.Wrote(key, entry(0))
 			call.End()
 			if i%2 == 0 {
-				table.Forget(key)
+				table.Invalidate(key)
 			}
 		}
 		assert.Len(t, table.entries, 500)
 		assert.Empty(t, table.calls)
 
 		time.Sleep(2 * time.Hour)
-		assert.Equal(t, Lost, table.state(Key{Name: "1"}))
+		assert.Equal(t, Invalidated, table.state(Key{Name: "1"}))
 		assert.Equal(t, Unseen, table.state(key))
 		assert.Empty(t, table.entries)
 	})
@@ -47,11 +47,11 @@ func TestOverlappingCalls(t *testing.T) {
 		meanwhile func(*Table)
 		want      State
 	}{
-		"another content":   {func(t *Table) { t.Begin("app").Wrote(key, entry(2)) }, Lost},
-		"a delete":          {func(t *Table) { t.Forget(key) }, Lost},
+		"another content":   {func(t *Table) { t.Begin("app").Wrote(key, entry(2)) }, Invalidated},
+		"a delete":          {func(t *Table) { t.Invalidate(key) }, Invalidated},
 		"the same content":  {func(t *Table) { t.Begin("app").Wrote(key, entry(1)) }, Known},
 		"a read":            {func(t *Table) { t.Begin("app").Observed(key, entry(2)) }, Known},
-		"another namespace": {func(t *Table) { t.Forget(Key{Kind: "ConfigMap", Namespace: "other", Name: "app"}) }, Known},
+		"another namespace": {func(t *Table) { t.Invalidate(Key{Kind: "ConfigMap", Namespace: "other", Name: "app"}) }, Known},
 	} {
 		var table Table
 		call := table.Begin("app")

@@ -1,0 +1,10 @@
+package engine
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// FromRealServer reports whether obj has the UID and resourceVersion that an API
+// server gives to all it stores. client-go's fakes give neither. They also ignore
+// preconditions and dry runs, so whatever relies on those must ask this first.
+func FromRealServer(obj metav1.Object) bool {
+	return obj.GetUID() != "" && obj.GetResourceVersion() != ""
+}

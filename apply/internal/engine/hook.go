@@ -1,0 +1,56 @@
+package engine
+
+// Hook lets a package that is built on apply, such as bundle, decide which
+// existing objects a call may act on. The zero value changes nothing.
+type Hook[T Object] struct {
+	// Prefetched makes Live stand in for the call's first read. Live is nil if the
+	// object is absent, and otherwise the server's whole object, with all its
+	// managedFields. Set Admit too, so that a write based on a stale Live conflicts,
+	// after which the engine reads for itself.
+	Prefetched bool
+	Live       T
+
+	// Admit judges every state of the object that the call is about to act on or to
+	// accept as unchanged. found is false if the object is absent. An error ends the
+	// call, which wraps it. With Admit set, every write carries the UID and
+	// resourceVersion that were admitted, and a create fails if the object exists.
+	Admit func(live T, found bool) error
+
+	// MayRecreate is asked before Options.Recreate deletes live. If it says no, the
+	// call fails with ErrImmutable.
+	MayRecreate func(live T) bool
+}
+
+// WithHook attaches hook to c, for the functions of package apply to find. It replaces any earlier hook.
+func WithHook[T Object](c Client[T], hook Hook[T]) Client[T] {
+	c, _ = SplitHook(c)
+	return hooked[T]{c, hook}
+}
+
+// SplitHook undoes [WithHook]. Any other client has the zero Hook.
+func SplitHook[T Object](c Client[T]) (Client[T], Hook[T]) {
+	if h, ok := c.(hooked[T]); ok {
+		return h.Client, h.hook
+	}
+	return OrBroken(c), Hook[T]{}
+}
+
+type hooked[T Object] struct {
+	Client[T]
+	hook Hook[T]
+}
+
+// notAdmitted marks the error of a Hook's Admit, which is neither retried nor redacted.
+type notAdmitted struct{ error }
+
+func (n notAdmitted) Unwrap() error { return n.error }
+
+func (h Hook[T]) admit(live T, found bool) error {
+	if h.Admit == nil {
+		return nil
+	}
+	if err := h.Admit(live, found); err != nil {
+		return final{notAdmitted{err}}
+	}
+	return nil
+}

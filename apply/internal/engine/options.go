@@ -1,0 +1,38 @@
+package engine
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Options has the fields of apply.Options, which documents them and converts to it.
+type Options struct {
+	FieldManager   string
+	Scheme         runtime.ObjectTyper
+	IfHasLabels    labels.Set
+	Adopt          []string
+	Initial        []string
+	Recreate       bool
+	FailOnConflict bool
+	DryRun         bool
+}
+
+// DeleteOptions has the fields of apply.DeleteOptions.
+type DeleteOptions struct {
+	Propagation        metav1.DeletionPropagation
+	GracePeriodSeconds *int64
+	DryRun             bool
+}
+
+func dryRunOption(dryRun bool) []string {
+	if dryRun {
+		return []string{metav1.DryRunAll}
+	}
+	return nil
+}
+
+// HasLabels reports whether obj carries all of want.
+func HasLabels(obj metav1.Object, want labels.Set) bool {
+	return len(want) == 0 || labels.ValidatedSetSelector(want).Matches(labels.Set(obj.GetLabels()))
+}

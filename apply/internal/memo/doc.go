@@ -1,0 +1,7 @@
+// Package memo decides whether a call can trust a cache, and so make no request.
+//
+// A cache may lag behind our own writes, and the server may store a value in
+// another form than it was sent in. So a [Table] keeps hashes of what was last
+// applied to each object, and of what the server made of it. A [Client] joins a
+// Table to a cache, and a [Check] consults both for one call.
+package memo
