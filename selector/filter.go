@@ -3,11 +3,12 @@ package selector
 import (
 	"context"
 	"errors"
-	"reflect"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/oarlock-go/oarlock/internal/object"
+	"github.com/oarlock-go/oarlock/internal/watchstream"
 )
 
 // FilterOptions configures [Selector.Filter].
@@ -29,7 +30,7 @@ type FilterOptions struct {
 // The result owns source, and stops it when it is stopped, when ctx ends, or when Filter fails.
 // Unless s names only metadata.name and metadata.namespace, it holds a copy of each selected object.
 func (s Selector) Filter(ctx context.Context, source watch.Interface, opts FilterOptions) (watch.Interface, error) {
-	if isNil(source) {
+	if object.IsNil(source) {
 		return nil, errors.New("filter watch: the source is nil")
 	}
 	selected, err := newMembership(s, opts)
@@ -37,73 +38,37 @@ func (s Selector) Filter(ctx context.Context, source watch.Interface, opts Filte
 		source.Stop()
 		return nil, err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	f := &filter{result: make(chan watch.Event), done: make(chan struct{}), cancel: cancel}
-	go func() {
-		defer close(f.done)
-		defer close(f.result)
-		defer cancel()
+	return filter{watchstream.Start(ctx, func(ctx context.Context, send watchstream.Send) error {
 		defer source.Stop()
-		f.forward(ctx, source.ResultChan(), selected)
-	}()
-	return f, nil
+		return forward(ctx, source.ResultChan(), selected, send)
+	})}, nil
 }
 
-type filter struct {
-	result chan watch.Event
-	done   chan struct{}
-	cancel context.CancelFunc
+// filter is a watch whose Stop returns only once its source has been stopped.
+type filter struct{ watch.Interface }
+
+func (f filter) Stop() {
+	f.Interface.Stop()
+	for range f.ResultChan() { // closed after the source is stopped
+	}
 }
 
-func (f *filter) ResultChan() <-chan watch.Event { return f.result }
-
-func (f *filter) Stop() {
-	f.cancel()
-	<-f.done
-}
-
-func (f *filter) forward(ctx context.Context, events <-chan watch.Event, selected *membership) {
+func forward(ctx context.Context, events <-chan watch.Event, selected *membership, send watchstream.Send) error {
 	for {
 		select {
 		case <-ctx.Done():
-			return
+			return nil
 		case event, open := <-events:
 			if !open {
-				return
+				return nil
 			}
 			event, visible, err := selected.translate(event)
+			if err == nil && visible {
+				err = send(event)
+			}
 			if err != nil {
-				f.send(ctx, errorEvent(err))
-				return
-			}
-			if visible {
-				f.send(ctx, event)
-			}
-			// After an event that was not delivered, no later one may be.
-			if ctx.Err() != nil {
-				return
+				return err
 			}
 		}
 	}
-}
-
-func (f *filter) send(ctx context.Context, event watch.Event) {
-	select {
-	case f.result <- event:
-	case <-ctx.Done():
-	}
-}
-
-func errorEvent(err error) watch.Event {
-	var status *apierrors.StatusError
-	if !errors.As(err, &status) {
-		status = apierrors.NewInternalError(err)
-	}
-	status.ErrStatus.APIVersion, status.ErrStatus.Kind = "v1", "Status" // for a proxy that encodes it
-	return watch.Event{Type: watch.Error, Object: &status.ErrStatus}
-}
-
-func isNil(source watch.Interface) bool {
-	v := reflect.ValueOf(source)
-	return source == nil || (v.Kind() == reflect.Pointer && v.IsNil())
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/oarlock-go/oarlock/selector/internal/kinds"
 )
 
-// membership follows which objects are in a selection.
+// membership tracks which objects are in a selection.
 type membership struct {
 	selector Selector
 	custom   *CustomResource

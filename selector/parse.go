@@ -3,12 +3,13 @@ package selector
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Parse reads a label selector and a field selector, as a request or kubectl's -l and
@@ -47,13 +48,5 @@ func explainFieldError(err error) error {
 
 func badSelector(which, text string, cause error) error {
 	// The cause may echo the input, control characters included.
-	var why strings.Builder
-	for _, r := range cause.Error() {
-		if strconv.IsPrint(r) {
-			why.WriteRune(r)
-		} else {
-			why.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return apierrors.NewBadRequest(fmt.Sprintf("invalid %s selector %q: %s", which, text, &why))
+	return apierrors.NewBadRequest(fmt.Sprintf("invalid %s selector %q: %s", which, text, object.Escape(cause.Error())))
 }

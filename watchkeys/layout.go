@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // For returns the layout of a built-in or custom resource in kube-apiserver's etcd, under the
@@ -37,14 +39,10 @@ func folder(gr schema.GroupResource) string {
 }
 
 // storedWithoutGroup is true of kube-apiserver's own groups, other than those of CRDs and
-// APIServices. The suffix does not tell: gateway.networking.k8s.io is a custom group.
+// APIServices.
 func storedWithoutGroup(group string) bool {
-	switch group {
-	case "admissionregistration.k8s.io", "certificates.k8s.io", "coordination.k8s.io", "discovery.k8s.io",
-		"events.k8s.io", "flowcontrol.apiserver.k8s.io", "internal.apiserver.k8s.io", "lifecycle.k8s.io",
-		"networking.k8s.io", "node.k8s.io", "rbac.authorization.k8s.io", "resource.k8s.io",
-		"scheduling.k8s.io", "storage.k8s.io", "storagemigration.k8s.io":
-		return true
+	if group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io" {
+		return false
 	}
-	return !strings.Contains(group, ".") // a custom group must have a dot
+	return object.IsBuiltInGroup(group) || !strings.Contains(group, ".") // a custom group must have a dot
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -60,17 +62,17 @@ func (r Resource) Resolve(namespace string, opts metav1.ListOptions) (Plan, erro
 	if err != nil {
 		return Plan{}, r.badRequest("%v", err)
 	}
-	terms := currentSpelling(requested.Fields.Requirements())
+	terms := resolveAliases(requested.Fields.Requirements())
 
 	if r.Namespaced {
-		namespace, terms = pin(terms, namespaceField, namespace)
+		namespace, terms = takeSegment(terms, namespaceField, namespace)
 	}
 	if plan.Key, err = r.collection(namespace); err != nil {
 		return Plan{}, err
 	}
 	var name string
 	if !r.Namespaced || namespace != "" {
-		name, terms = pin(terms, nameField, "")
+		name, terms = takeSegment(terms, nameField, "")
 	}
 	plan.Key += name
 	plan.Recursive = name == ""
@@ -100,17 +102,14 @@ func (r Resource) start(opts metav1.ListOptions) (Plan, error) {
 }
 
 func (r Resource) validate(opts metav1.ListOptions) field.ErrorList {
-	var problems field.ErrorList
+	problems := validation.ValidateListOptions(&internalversion.ListOptions{
+		Watch: true, SendInitialEvents: opts.SendInitialEvents, ResourceVersionMatch: opts.ResourceVersionMatch,
+	}, true)
 	forbid := func(option, why string) {
 		problems = append(problems, field.Forbidden(field.NewPath(option), why))
 	}
-	switch streaming := opts.SendInitialEvents != nil; {
-	case streaming && !r.StreamingLists && !isDefaultedPlainWatch(opts):
+	if opts.SendInitialEvents != nil && !r.StreamingLists && !isDefaultedPlainWatch(opts) {
 		forbid("sendInitialEvents", "not supported for "+r.name()+"; list, then watch")
-	case streaming && opts.ResourceVersionMatch != metav1.ResourceVersionMatchNotOlderThan:
-		forbid("resourceVersionMatch", "must be NotOlderThan when sendInitialEvents is set")
-	case !streaming && opts.ResourceVersionMatch != "":
-		forbid("resourceVersionMatch", "a watch takes it only with sendInitialEvents")
 	}
 	if opts.Continue != "" {
 		forbid("continue", "a watch has no pages")
@@ -128,7 +127,8 @@ func isDefaultedPlainWatch(opts metav1.ListOptions) bool {
 		cmp.Or(opts.ResourceVersion, "0") == "0"
 }
 
-func currentSpelling(terms fields.Requirements) fields.Requirements {
+// resolveAliases replaces the old names of metadata.name.
+func resolveAliases(terms fields.Requirements) fields.Requirements {
 	for i, term := range terms {
 		if term.Field == "name" || term.Field == "ID" {
 			terms[i].Field = nameField
@@ -137,9 +137,9 @@ func currentSpelling(terms fields.Requirements) fields.Requirements {
 	return terms
 }
 
-// pin settles the key's segment for a field: the given value, else the first that a term
-// demands and a key can hold, else "". It removes only the terms that demand that same value.
-func pin(terms fields.Requirements, field, value string) (string, fields.Requirements) {
+// takeSegment chooses the key segment for a field: the given value, else the first exact value
+// in terms that a key can hold, else "". It also returns the terms that the segment does not imply.
+func takeSegment(terms fields.Requirements, field, value string) (string, fields.Requirements) {
 	for _, term := range terms {
 		if value == "" && term.Field == field && term.Operator == selection.Equals && isSegment(term.Value) {
 			value = term.Value

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/selector"
 )
 
@@ -20,7 +21,7 @@ type view struct {
 
 func (v view) selects(obj runtime.Object) (bool, error) {
 	switch {
-	case isNil(obj):
+	case object.IsNil(obj):
 		return false, nil
 	case v.custom != nil:
 		return v.custom.Matches(v.plan.Rest, obj)
@@ -62,7 +63,7 @@ func (v view) change(c Change) (watch.Event, error) {
 		return eventAt(watch.Added, c.New, c.Version)
 	case was:
 		return eventAt(watch.Deleted, c.Old, c.Version)
-	case v.plan.Bookmarks && isNil(c.Old) && isNil(c.New):
+	case v.plan.Bookmarks && object.IsNil(c.Old) && object.IsNil(c.New):
 		return eventAt(watch.Bookmark, v.empty, c.Version)
 	default:
 		return watch.Event{}, nil

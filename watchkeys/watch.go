@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/oarlock-go/oarlock/internal/object"
+	"github.com/oarlock-go/oarlock/internal/watchstream"
 	"github.com/oarlock-go/oarlock/selector"
 )
 
@@ -30,14 +31,14 @@ type WatchOptions struct {
 // stopped, when ctx ends, and when storage's changes do. It buffers no changes: a slow reader
 // holds up the iterator.
 func Watch(ctx context.Context, storage Storage, plan Plan, opts WatchOptions) (watch.Interface, error) {
-	if isNil(storage) {
+	if object.IsNil(storage) {
 		return nil, fmt.Errorf("watch %q: the storage is nil", plan.Key)
 	}
 	if plan.Key == "" || (plan.Recursive && !strings.HasSuffix(plan.Key, "/")) {
 		return nil, fmt.Errorf("watch %q: a plan needs a key, and a recursive one must end in a slash", plan.Key)
 	}
 	v := view{plan: plan, custom: opts.CustomResource, empty: storage.New()}
-	if isNil(v.empty) {
+	if object.IsNil(v.empty) {
 		return nil, fmt.Errorf("watch %q: the storage's New returned nil", plan.Key)
 	}
 	if _, err := v.selects(v.empty); err != nil {
@@ -47,17 +48,9 @@ func Watch(ctx context.Context, storage Storage, plan Plan, opts WatchOptions) (
 	if err != nil {
 		return nil, err
 	}
-
-	ctx, cancel := context.WithCancel(ctx)
-	s := &stream{result: make(chan watch.Event), cancel: cancel}
-	go func() {
-		defer close(s.result)
-		defer cancel()
-		if err := s.run(ctx, storage, v, start); err != nil && ctx.Err() == nil {
-			_ = s.send(ctx, errorEvent(err)) // it fails only if the reader has gone
-		}
-	}()
-	return s, nil
+	return watchstream.Start(ctx, func(ctx context.Context, send watchstream.Send) error {
+		return produce(ctx, storage, v, start, send)
+	}), nil
 }
 
 // startingPoint gives the objects to replay, and the version after which changes follow.
@@ -81,21 +74,13 @@ func startingPoint(ctx context.Context, storage Storage, plan Plan) (Snapshot, e
 	return now, nil
 }
 
-type stream struct {
-	result chan watch.Event
-	cancel context.CancelFunc
-}
-
-func (s *stream) ResultChan() <-chan watch.Event { return s.result }
-
-func (s *stream) Stop() { s.cancel() }
-
-func (s *stream) run(ctx context.Context, storage Storage, v view, start Snapshot) error {
+// produce sends the initial events, and then one for each change that the client may see.
+func produce(ctx context.Context, storage Storage, v view, start Snapshot, send watchstream.Send) error {
 	emit := func(event watch.Event, err error) error {
 		if err != nil || event.Type == "" {
 			return err
 		}
-		return s.send(ctx, event)
+		return send(event)
 	}
 	for _, obj := range start.Objects {
 		if err := emit(v.initial(obj)); err != nil {
@@ -118,32 +103,4 @@ func (s *stream) run(ctx context.Context, storage Storage, v view, start Snapsho
 		}
 	}
 	return nil
-}
-
-func (s *stream) send(ctx context.Context, event watch.Event) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	select {
-	case s.result <- event:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func errorEvent(err error) watch.Event {
-	var known apierrors.APIStatus
-	if !errors.As(err, &known) {
-		known = apierrors.NewInternalError(err)
-	}
-	status := known.Status()
-	status.APIVersion, status.Kind = "v1", "Status" // a client cannot decode it without them
-	return watch.Event{Type: watch.Error, Object: &status}
-}
-
-// isNil is also true of a nil pointer in an interface, as a look-up in a map of *T gives.
-func isNil[T any](value T) bool {
-	v := reflect.ValueOf(value)
-	return !v.IsValid() || (v.Kind() == reflect.Pointer && v.IsNil())
 }

@@ -12,6 +12,7 @@ import (
 	metadatafake "k8s.io/client-go/metadata/fake"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/selector"
 )
 
@@ -34,7 +35,7 @@ func Enforce(client clienttesting.FakeClient) {
 // EnforceCustom is [Enforce] for a fake that serves custom resources with selectableFields.
 // Calls to the two functions add up, in any order.
 func EnforceCustom(client clienttesting.FakeClient, resources map[schema.GroupResource]selector.CustomResource) {
-	if v := reflect.ValueOf(client); client == nil || (v.Kind() == reflect.Pointer && v.IsNil()) {
+	if object.IsNil(client) {
 		return
 	}
 	fake := fakeOf(client)
@@ -115,25 +116,26 @@ func fakeOf(client clienttesting.FakeClient) *clienttesting.Fake {
 			}
 		}
 	}
-	return frontOf(client)
+	return proxyFake(client)
 }
 
-// frontOf answers the lists and watches of a client that hides its Fake from a new one.
-func frontOf(client clienttesting.FakeClient) *clienttesting.Fake {
-	front, tracker := &clienttesting.Fake{}, client.Tracker()
-	front.AddReactor("*", "*", clienttesting.ObjectReaction(tracker))
-	front.AddWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
+// proxyFake serves a client whose own Fake cannot be reached. It makes a new Fake on the same
+// tracker, and routes the lists and watches of the client to it.
+func proxyFake(client clienttesting.FakeClient) *clienttesting.Fake {
+	proxy, tracker := &clienttesting.Fake{}, client.Tracker()
+	proxy.AddReactor("*", "*", clienttesting.ObjectReaction(tracker))
+	proxy.AddWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
 		request, _ := action.(clienttesting.WatchActionImpl)
 		w, err := tracker.Watch(action.GetResource(), action.GetNamespace(), request.ListOptions)
 		return true, w, err
 	})
 	client.PrependReactor("list", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		list, err := front.Invokes(action, nil)
+		list, err := proxy.Invokes(action, nil)
 		return true, list, err
 	})
 	client.PrependWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
-		w, err := front.InvokesWatch(action)
+		w, err := proxy.InvokesWatch(action)
 		return true, w, err
 	})
-	return front
+	return proxy
 }

@@ -24,7 +24,7 @@ type snapshot struct {
 	objects            []runtime.Object
 }
 
-func (e *enforcer) remember(request clienttesting.ListActionImpl, list runtime.Object) error {
+func (e *enforcer) saveSnapshot(request clienttesting.ListActionImpl, list runtime.Object) error {
 	listMeta, err := meta.ListAccessor(list)
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ func (r reactor) React(action clienttesting.Action) (bool, runtime.Object, error
 		return true, nil, err
 	}
 	if r.fromTracker {
-		if err := r.enforcer.remember(request, list); err != nil {
+		if err := r.enforcer.saveSnapshot(request, list); err != nil {
 			return true, nil, err
 		}
 	}

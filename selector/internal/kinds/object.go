@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Object is an API object with the rules for selecting it.
@@ -27,7 +29,7 @@ type Object struct {
 
 // Inspect finds the rules for obj among the built-in kinds.
 func Inspect(obj runtime.Object) (Object, error) {
-	if v := reflect.ValueOf(obj); obj == nil || (v.Kind() == reflect.Pointer && v.IsNil()) {
+	if object.IsNil(obj) {
 		return Object{}, errors.New("select object: it is nil")
 	}
 	accessor, err := meta.Accessor(obj)
@@ -115,8 +117,7 @@ func (o Object) Values(names []string) (fields.Set, error) {
 			}
 		}
 		if err != nil {
-			id := strings.TrimPrefix(o.Meta.GetNamespace()+"/"+o.Meta.GetName(), "/")
-			return nil, fmt.Errorf("select %s %s: %w", o.kind.name, id, err)
+			return nil, fmt.Errorf("select %s: %w", object.Describe(o.kind.name, o.Meta.GetNamespace(), o.Meta.GetName()), err)
 		}
 	}
 	return values, nil

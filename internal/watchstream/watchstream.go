@@ -1,0 +1,57 @@
+// Package watchstream serves a watch from a function that produces its events.
+package watchstream
+
+import (
+	"context"
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// Send delivers one event, and blocks until it is read. It fails once the watch is stopped.
+type Send func(watch.Event) error
+
+// Start runs produce in a goroutine, with a context that also ends when the watch is stopped.
+// The watch closes when produce returns, after an Error event if it failed.
+func Start(ctx context.Context, produce func(context.Context, Send) error) watch.Interface {
+	events := make(chan watch.Event)
+	w := watch.NewProxyWatcher(events)
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-w.StopChan():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	send := func(event watch.Event) error {
+		if w.Stopping() || ctx.Err() != nil {
+			return context.Canceled
+		}
+		select {
+		case events <- event:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	go func() {
+		defer close(events)
+		defer cancel()
+		if err := produce(ctx, send); err != nil {
+			_ = send(errorEvent(err)) // it fails only if the reader has gone
+		}
+	}()
+	return w
+}
+
+func errorEvent(err error) watch.Event {
+	var known apierrors.APIStatus
+	if !errors.As(err, &known) {
+		known = apierrors.NewInternalError(err)
+	}
+	status := known.Status()
+	status.APIVersion, status.Kind = "v1", "Status" // a client cannot decode it without them
+	return watch.Event{Type: watch.Error, Object: &status}
+}
