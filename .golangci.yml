@@ -52,6 +52,13 @@ linters:
           list-mode: lax
           allow: [github.com/oarlock-go/oarlock/rollout, github.com/oarlock-go/oarlock/selector, github.com/oarlock-go/oarlock/internal]
           deny: *siblings
+        verdict:
+          files: ["${config-path}/rollout/internal/{verdict,convention,podcause,kinds,field,text}/*.go"]
+          list-mode: lax
+          deny:
+            - {pkg: k8s.io/client-go, desc: a verdict is read from the object alone}
+            - {pkg: github.com/oarlock-go/oarlock/internal/kind, desc: it imports the schemes of the clients}
+            - {pkg: github.com/oarlock-go/oarlock/rollout/internal/workload, desc: it makes requests}
         watchkeys:
           files: ["${config-path}/watchkeys/**"]
           list-mode: lax

@@ -1,25 +1,13 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 
-	appsv1 "k8s.io/api/apps/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/klog/v2"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/workload"
 )
-
-// mostAttempts bounds the retries of a change that other writers overtake.
-const mostAttempts = 5
-
-var errPaused = errors.New("it is paused: resume it first")
 
 // ChangeOptions adjusts [Restart], [Pause] and [Resume].
 type ChangeOptions struct {
@@ -36,81 +24,44 @@ type Change struct {
 	// Object is the server's *appsv1.Deployment, StatefulSet or DaemonSet after
 	// the change. Pass it to [Wait].
 	Object Object
-	// Changed is false if all was as asked already, and nothing was written.
+	// Changed is false if the workload was already as asked, so nothing was written.
 	Changed bool
 }
 
-// operation is one step of a JSON patch. "add" also replaces.
-type operation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value,omitempty"`
+// Restart replaces the pods of a Deployment, StatefulSet or DaemonSet by its
+// usual update strategy. It stamps the pod template with the annotation that
+// "kubectl rollout restart" uses, so each call makes a new revision. A paused
+// Deployment is an error. The object may be typed or unstructured; only its
+// kind, namespace, name and any UID are used.
+//
+// A later server-side apply leaves the stamp alone, and so causes no second
+// restart. Restart needs get and patch.
+func Restart(ctx context.Context, c kubernetes.Interface, obj runtime.Object, opts ChangeOptions) (Change, error) {
+	change, err := workload.Restart(ctx, c, obj, workload.ChangeOptions(opts))
+	return changeResult("restart", obj, change, err)
 }
 
-// change reads obj, asks plan for the operations, and sends them on condition
-// that the spec is still the one read. A resourceVersion would do for that, but
-// during a rollout every status update would defeat it.
-func change(ctx context.Context, c kubernetes.Interface, verb string, obj runtime.Object, supported kinds,
-	opts ChangeOptions, plan func(workload) ([]operation, error),
-) (Change, error) {
-	w, err := fetch(ctx, c, obj, supported)
-	for attempt := 1; err == nil; attempt++ {
-		var result Change
-		if result, err = w.change(ctx, opts, plan); err == nil {
-			if result.Changed {
-				klog.FromContext(ctx).V(2).Info("Changed workload", "verb", verb, "kind", w.kind, "object", klog.KObj(w), "dryRun", opts.DryRun)
-			}
-			return result, nil
-		}
-		// A failed condition is Invalid, like a bad template. Reading tells which.
-		if attempt == mostAttempts || !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err) {
-			break
-		}
-		if live, readErr := fetch(ctx, c, w.Object, supported); readErr != nil || live.GetGeneration() != w.GetGeneration() {
-			w, err = live, readErr
-		}
-	}
-	return Change{}, failure(verb, obj, err)
+// Pause stops a Deployment's rollout where it is, as "kubectl rollout pause"
+// does. Pausing a paused one changes nothing, and is not an error. The object may be
+// typed or unstructured; only its kind, namespace, name and any UID are used.
+//
+// The pause outlasts a server-side apply unless that states spec.paused, which
+// a typed Deployment does only when it is true. Pause needs get and patch.
+func Pause(ctx context.Context, c kubernetes.Interface, obj runtime.Object, opts ChangeOptions) (Change, error) {
+	change, err := workload.Pause(ctx, c, obj, workload.ChangeOptions(opts))
+	return changeResult("pause", obj, change, err)
 }
 
-func (w workload) change(ctx context.Context, opts ChangeOptions, plan func(workload) ([]operation, error)) (Change, error) {
-	if w.GetDeletionTimestamp() != nil {
-		return Change{}, fmt.Errorf("%w: it is terminating", ErrDeleted)
-	}
-	operations, err := plan(w)
-	if err != nil || len(operations) == 0 {
-		return Change{Object: w.Object}, err
-	}
-	if w.GetUID() != "" {
-		operations = append(operations, operation{"test", "/metadata/uid", w.GetUID()})
-	}
-	if w.GetGeneration() != 0 {
-		operations = append(operations, operation{"test", "/metadata/generation", w.GetGeneration()})
-	}
-	data, err := json.Marshal(operations)
+// Resume is the reverse of [Pause], whoever paused the Deployment. If what you
+// apply says "paused: true", the next apply pauses it again.
+func Resume(ctx context.Context, c kubernetes.Interface, obj runtime.Object, opts ChangeOptions) (Change, error) {
+	change, err := workload.Resume(ctx, c, obj, workload.ChangeOptions(opts))
+	return changeResult("resume", obj, change, err)
+}
+
+func changeResult(verb string, obj runtime.Object, change workload.Change, err error) (Change, error) {
 	if err != nil {
-		return Change{}, err
+		return Change{}, objectError(verb, obj, err)
 	}
-	patchOpts := metav1.PatchOptions{FieldManager: cmp.Or(opts.FieldManager, "oarlock-rollout")}
-	if opts.DryRun {
-		patchOpts.DryRun = []string{metav1.DryRunAll}
-	}
-	patched, err := w.patch(ctx, data, patchOpts)
-	return Change{Object: patched, Changed: true}, err
-}
-
-func (w workload) patch(ctx context.Context, data []byte, opts metav1.PatchOptions) (Object, error) {
-	apps, namespace, name := w.client.AppsV1(), w.GetNamespace(), w.GetName()
-	switch w.kind {
-	case kindStatefulSet:
-		return apps.StatefulSets(namespace).Patch(ctx, name, types.JSONPatchType, data, opts)
-	case kindDaemonSet:
-		return apps.DaemonSets(namespace).Patch(ctx, name, types.JSONPatchType, data, opts)
-	}
-	return apps.Deployments(namespace).Patch(ctx, name, types.JSONPatchType, data, opts)
-}
-
-func (w workload) isPaused() bool {
-	d, ok := w.Object.(*appsv1.Deployment)
-	return ok && d.Spec.Paused
+	return Change{Object: change.Object, Changed: change.Changed}, nil
 }

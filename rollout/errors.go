@@ -1,41 +1,23 @@
 package rollout
 
 import (
-	"errors"
 	"fmt"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/workload"
 )
 
 var (
 	// ErrFailed means that a rollout has failed.
-	ErrFailed = errors.New("rollout failed")
+	ErrFailed = workload.ErrFailed
 	// ErrDeleted means that an object is gone, is being deleted, or has been
 	// replaced by another of its name.
-	ErrDeleted = errors.New("object deleted")
+	ErrDeleted = workload.ErrDeleted
+	// ErrNoRevision means that [Undo] has no such revision to go back to, as after
+	// a first rollout.
+	ErrNoRevision = workload.ErrNoRevision
 )
 
-var (
-	errNilObject    = errors.New("the object is nil")
-	errNilClient    = errors.New("the client is nil")
-	errNoName       = errors.New("the object has no name")
-	errNoNamespace  = errors.New("the object has no namespace")
-	errUnreadable   = errors.New("the object is unreadable")
-	errNotOneObject = fmt.Errorf("it is not a single object: %w", errors.ErrUnsupported)
-)
-
-// failure is the form of every error that the package returns.
-func failure(verb string, obj any, cause error) error {
-	return fmt.Errorf("%s %s: %w", verb, refOf(obj), cause)
+// objectError names the operation and the object, and wraps the cause.
+func objectError(verb string, obj any, cause error) error {
+	return fmt.Errorf("%s %s: %w", verb, workload.RefOf(obj), cause)
 }
-
-// wordedError wraps a cause without repeating its text.
-type wordedError struct {
-	text  string
-	cause error
-}
-
-func worded(cause error, format string, args ...any) error {
-	return wordedError{fmt.Sprintf(format, args...), cause}
-}
-
-func (e wordedError) Error() string { return e.text }
-func (e wordedError) Unwrap() error { return e.cause }

@@ -1,11 +1,10 @@
 package rollout
 
 import (
-	"strings"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
+	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
 )
 
 // Phase is how far an object has come.
@@ -35,24 +34,6 @@ const (
 	ReasonVanished = "Vanished"
 )
 
-// Reasons that more than one file has to agree on.
-const (
-	reasonNotObserved      = "NotObserved"
-	reasonUpdating         = "Updating"
-	reasonOldPods          = "OldPodsRemain"
-	reasonScalingDown      = "ScalingDown"
-	reasonUnavailable      = "Unavailable"
-	reasonReplicaFailure   = "ReplicaFailure"
-	reasonDeadlineExceeded = "ProgressDeadlineExceeded"
-	reasonDeadlineInDoubt  = "DeadlineInDoubt"
-	reasonOrdinalsInDoubt  = "OrdinalsInDoubt"
-	reasonSuspended        = "Suspended"
-	reasonReady            = "Ready"
-	reasonNotReady         = "NotReady"
-	reasonImagePull        = "ImagePull"
-	reasonPending          = "Pending"
-)
-
 // Status is the verdict on one object. Two are equal when == says so.
 type Status struct {
 	Phase Phase
@@ -69,7 +50,7 @@ type Status struct {
 func (s Status) Done() bool { return s.Phase == Complete }
 
 // String gives the phase and the message.
-func (s Status) String() string { return text.Detail(string(s.Phase), s.Message) }
+func (s Status) String() string { return s.internal().String() }
 
 // Condition expresses s as a condition for the status of the object's owner.
 // It is True when s is Complete, Unknown for the zero Status, and otherwise
@@ -83,7 +64,7 @@ func (s Status) Condition(conditionType string, observedGeneration int64) metav1
 		Status:             metav1.ConditionFalse,
 		ObservedGeneration: observedGeneration,
 		LastTransitionTime: metav1.Now().Rfc3339Copy(),
-		Reason:             reasonOr(s.Reason, reasonOr(string(s.Phase), "Unknown")),
+		Reason:             verdict.ValidReasonOr(s.Reason, verdict.ValidReasonOr(string(s.Phase), "Unknown")),
 		Message:            text.Line(s.Message),
 	}
 	switch s.Phase {
@@ -95,31 +76,13 @@ func (s Status) Condition(conditionType string, observedGeneration int64) metav1
 	return c
 }
 
-// verdict makes a Status without counts.
-func verdict(phase Phase, reason, message string) Status {
-	return Status{Phase: phase, Reason: reason, Message: message}
+func publicStatus(s verdict.Status) Status {
+	return Status{Phase(s.Phase), s.Reason, s.Message, s.Desired, s.Updated, s.Available}
 }
 
-// as returns s with its counts and another verdict.
-func (s Status) as(phase Phase, reason, message string) Status {
-	s.Phase, s.Reason, s.Message = phase, reason, message
-	return s
-}
-
-func (s Status) asNotObserved() Status {
-	return s.as(Progressing, reasonNotObserved, "the controller has not yet seen the latest spec")
-}
-
-func (s Status) asTerminating() Status {
-	return s.as(Terminating, "Deleting", "it is being deleted")
-}
-
-// reasonOr returns reason if it is one word that a condition may carry.
-func reasonOr(reason, fallback string) string {
-	const letters, longest = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz", 1024
-	if reason == "" || len(reason) > longest || !strings.Contains(letters, reason[:1]) ||
-		strings.Trim(reason, letters+"0123456789_") != "" {
-		return fallback
+func (s Status) internal() verdict.Status {
+	return verdict.Status{
+		Phase: verdict.Phase(s.Phase), Reason: s.Reason, Message: s.Message,
+		Desired: s.Desired, Updated: s.Updated, Available: s.Available,
 	}
-	return reason
 }

@@ -9,8 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/rollout/internal/field"
+	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
+	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
+	"github.com/oarlock-go/oarlock/rollout/internal/workload"
 )
 
 // StatusViewer is the interface behind "kubectl rollout status". Code that uses
@@ -29,15 +33,15 @@ type StatusViewer interface {
 // StatusViewerFor returns the viewer for a Deployment, DaemonSet or
 // StatefulSet. For another kind the error wraps [errors.ErrUnsupported].
 func StatusViewerFor(kind schema.GroupKind) (StatusViewer, error) {
-	switch workloadKind(kind) {
-	case kindDeployment:
+	switch kinds.Workload(kind) {
+	case kinds.Deployment:
 		return &DeploymentStatusViewer{}, nil
-	case kindDaemonSet:
+	case kinds.DaemonSet:
 		return &DaemonSetStatusViewer{}, nil
-	case kindStatefulSet:
+	case kinds.StatefulSet:
 		return &StatefulSetStatusViewer{}, nil
 	}
-	return nil, worded(errors.ErrUnsupported, "no status viewer has been implemented for %s", text.Line(kind.String()))
+	return nil, text.Error(errors.ErrUnsupported, "no status viewer has been implemented for %s", text.Line(kind.String()))
 }
 
 // DeploymentStatusViewer is the [StatusViewer] for Deployments.
@@ -46,16 +50,16 @@ type DeploymentStatusViewer struct{}
 // Status implements [StatusViewer]. It compares the revision only once the
 // controller has observed the Deployment's generation.
 func (DeploymentStatusViewer) Status(obj runtime.Unstructured, revision int64) (string, bool, error) {
-	d, name, err := view(obj, kindDeployment, revision, readPinnedDeployment)
+	d, name, err := view(obj, kinds.Deployment, revision, readPinnedDeployment)
 	if err != nil {
 		return "", false, err
 	}
-	s := deploymentStatus(d)
-	if s.Reason == reasonNotObserved {
+	s := verdict.Deployment(d)
+	if s.Reason == verdict.ReasonNotObserved {
 		return "Waiting for deployment spec update to be observed...\n", false, nil
 	}
 	if revision != 0 {
-		if err := checkDeploymentRevision(d, revision); err != nil {
+		if err := workload.CheckDeploymentRevision(d, revision); err != nil {
 			return "", false, err
 		}
 	}
@@ -63,8 +67,8 @@ func (DeploymentStatusViewer) Status(obj runtime.Unstructured, revision int64) (
 	switch total := d.Status.Replicas; {
 	case s.Done():
 		return fmt.Sprintf("deployment %q successfully rolled out\n", name), true, nil
-	case s.Phase == Failed:
-		return "", false, worded(ErrFailed, "deployment %q exceeded its progress deadline", name)
+	case s.Phase == verdict.Failed:
+		return "", false, text.Error(ErrFailed, "deployment %q exceeded its progress deadline", name)
 	case s.Updated < s.Desired:
 		detail = fmt.Sprintf("%d out of %d new replicas have been updated", s.Updated, s.Desired)
 	case total > s.Updated:
@@ -83,19 +87,19 @@ type DaemonSetStatusViewer struct{}
 // Status implements [StatusViewer]. A DaemonSet does not record its revision,
 // so any but zero is an error; [WaitOptions] can pin one.
 func (DaemonSetStatusViewer) Status(obj runtime.Unstructured, revision int64) (string, bool, error) {
-	set, name, err := view(obj, kindDaemonSet, revision, readDaemonSet)
+	set, name, err := view(obj, kinds.DaemonSet, revision, verdict.ReadDaemonSet)
 	if err != nil {
 		return "", false, err
 	}
 	var detail string
-	switch s := daemonSetStatus(set); {
-	case s.Reason == reasonNotObserved:
+	switch s := verdict.DaemonSet(set); {
+	case s.Reason == verdict.ReasonNotObserved:
 		return "Waiting for daemon set spec update to be observed...\n", false, nil
 	case s.Done():
 		return fmt.Sprintf("daemon set %q successfully rolled out\n", name), true, nil
-	case s.Reason == reasonUpdating:
+	case s.Reason == verdict.ReasonUpdating:
 		detail = fmt.Sprintf("%d out of %d new pods have been updated", s.Updated, s.Desired)
-	case s.Reason == reasonUnavailable:
+	case s.Reason == verdict.ReasonUnavailable:
 		detail = fmt.Sprintf("%d of %d updated pods are available", s.Available, s.Desired)
 	default:
 		detail = s.Message
@@ -109,27 +113,27 @@ type StatefulSetStatusViewer struct{}
 // Status implements [StatusViewer]. A StatefulSet does not record the number of
 // its revision, so any but zero is an error; [WaitOptions] can pin one.
 func (StatefulSetStatusViewer) Status(obj runtime.Unstructured, revision int64) (string, bool, error) {
-	set, name, err := view(obj, kindStatefulSet, revision, readStatefulSet)
+	set, name, err := view(obj, kinds.StatefulSet, revision, verdict.ReadStatefulSet)
 	if err != nil {
 		return "", false, err
 	}
-	s := statefulSetStatus(set)
+	s := verdict.StatefulSet(set)
 	// kubectl speaks of a partition whenever there are rollingUpdate settings.
-	partitioned := rollsOneByOne(set) && set.Spec.UpdateStrategy.RollingUpdate != nil
+	partitioned := verdict.UsesRollingUpdate(set) && set.Spec.UpdateStrategy.RollingUpdate != nil
 	latest := text.Line(set.Status.UpdateRevision)
 	switch {
-	case s.Reason == reasonNotObserved || set.Status.ObservedGeneration == 0:
+	case s.Reason == verdict.ReasonNotObserved || set.Status.ObservedGeneration == 0:
 		return "Waiting for statefulset spec update to be observed...\n", false, nil
 	case s.Done() && partitioned:
 		return fmt.Sprintf("partitioned roll out complete: %d new pods have been updated...\n", s.Updated), true, nil
 	case s.Done():
 		return fmt.Sprintf("statefulset rolling update complete %d pods at revision %s...\n", s.Updated, latest), true, nil
-	case s.Phase == Paused:
+	case s.Phase == verdict.Paused:
 	case set.Status.ReadyReplicas < s.Desired:
 		return fmt.Sprintf("Waiting for %d pods to be ready...\n", s.Desired-set.Status.ReadyReplicas), false, nil
-	case partitioned && s.Reason == reasonUpdating:
+	case partitioned && s.Reason == verdict.ReasonUpdating:
 		return fmt.Sprintf("Waiting for partitioned roll out to finish: %d out of %d new pods have been updated...\n",
-			s.Updated, s.Desired-statefulSetReplicas(set).held), false, nil
+			s.Updated, verdict.PodsToUpdate(set)), false, nil
 	case !partitioned && set.Status.UpdateRevision != set.Status.CurrentRevision:
 		return fmt.Sprintf("waiting for statefulset rolling update to complete %d pods at revision %s...\n", s.Updated, latest), false, nil
 	}
@@ -139,40 +143,40 @@ func (StatefulSetStatusViewer) Status(obj runtime.Unstructured, revision int64) 
 // view reads obj as the given kind. Like kubectl it accepts an object that
 // states no kind, which is what converting a typed one gives.
 func view[T any](obj runtime.Unstructured, kind string, revision int64, read func(*field.Reader, map[string]any) *T) (*T, string, error) {
-	if isNil(obj) {
-		return nil, "", failure("judge", obj, errNilObject)
+	if object.IsNil(obj) {
+		return nil, "", objectError("judge", obj, verdict.ErrNilObject)
 	}
 	var r field.Reader
 	content := obj.UnstructuredContent()
 	typed, name := read(&r, content), r.String(r.Map(content, "metadata"), "name")
 	err := r.Err
-	switch stated := kindOf(obj); {
-	case isList(obj):
-		err = errNotOneObject
-	case cmp.Or(stated.Kind, kind) != kind, stated.Group != "" && workloadKind(stated.GroupKind()) == "":
+	switch stated := workload.KindOf(obj); {
+	case verdict.IsList(obj):
+		err = verdict.ErrNotOneObject
+	case cmp.Or(stated.Kind, kind) != kind, stated.Group != "" && kinds.Workload(stated.GroupKind()) == "":
 		err = fmt.Errorf("this viewer is for a %s: %w", kind, errors.ErrUnsupported)
 	case revision < 0:
-		err = errNegativeRevision
-	case revision > 0 && kind != kindDeployment:
+		err = workload.ErrNegativeRevision
+	case revision > 0 && kind != kinds.Deployment:
 		err = fmt.Errorf("a %s does not record its revision, so pass 0 or use Wait: %w", kind, errors.ErrUnsupported)
-	case isDeleting(obj):
+	case verdict.IsDeleting(obj):
 		err = ErrDeleted
 	}
 	if err != nil {
-		return nil, "", failure("judge", obj, err)
+		return nil, "", objectError("judge", obj, err)
 	}
 	return typed, name, nil
 }
 
-// readPinnedDeployment adds what checkDeploymentRevision needs.
+// readPinnedDeployment adds what workload.CheckDeploymentRevision needs.
 func readPinnedDeployment(r *field.Reader, content map[string]any) *appsv1.Deployment {
 	var d appsv1.Deployment
-	readDeployment(r, content, &d)
+	verdict.ReadDeployment(r, content, &d)
 	d.Spec.Strategy.Type = appsv1.DeploymentStrategyType(r.String(r.Map(r.Map(content, "spec"), "strategy"), "type"))
 	metadata := r.Map(content, "metadata")
 	d.Name = r.String(metadata, "name")
-	if number := r.Map(metadata, "annotations")[revisionAnnotation]; number != nil {
-		d.Annotations = map[string]string{revisionAnnotation: fmt.Sprint(number)}
+	if number := r.Map(metadata, "annotations")[workload.RevisionAnnotation]; number != nil {
+		d.Annotations = map[string]string{workload.RevisionAnnotation: fmt.Sprint(number)}
 	}
 	return &d
 }

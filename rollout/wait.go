@@ -1,19 +1,19 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
-)
 
-const defaultGrace = 3 * time.Second
+	"github.com/oarlock-go/oarlock/internal/object"
+	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
+	"github.com/oarlock-go/oarlock/rollout/internal/wait"
+	"github.com/oarlock-go/oarlock/rollout/internal/workload"
+)
 
 // ListWatcher is the part of a per-resource client that [Wait] calls. Generated
 // clients and dynamic.ResourceInterface fit.
@@ -34,7 +34,7 @@ type WaitOptions struct {
 	// the generation waited for. Its error ends the wait.
 	Check func(runtime.Object) (Status, error)
 
-	// Grace is how long a doubtful verdict must hold before it is believed: a
+	// Grace is how long a doubtful verdict must last before it ends the wait: a
 	// missed deadline that may be left from an earlier rollout, a custom
 	// resource without status, a StatefulSet whose ordinals may have changed, or
 	// a hopeless cause. Zero means three seconds, and a negative value none.
@@ -81,59 +81,34 @@ type WaitOptions struct {
 // Wait needs the verbs list and watch. A reconciler should not block: it calls
 // [StatusOf] and returns.
 func Wait[L runtime.Object](ctx context.Context, c ListWatcher[L], obj metav1.Object, opts WaitOptions) (Status, error) {
-	if isNil(c) {
-		return Status{}, failure("wait for", obj, errNilClient)
+	if object.IsNil(c) {
+		return Status{}, objectError("wait for", obj, workload.ErrNilClient)
 	}
-	f, err := newFollower(obj, opts)
-	if err != nil {
-		return Status{}, failure("wait for", obj, err)
+	client := wait.Client{
+		List:  func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) { return c.List(ctx, opts) },
+		Watch: c.Watch,
 	}
-	trouble := follow(ctx, c, []*follower{f}, nil)
-	if !f.ended {
-		f.err = interrupted(ctx, "last status "+f.status.String(), cmp.Or(trouble, f.trouble))
-	}
-	if f.err != nil {
-		return f.status, fmt.Errorf("wait for %s: %w", f.ref, f.err)
-	}
-	return f.status, nil
+	s, err := wait.For(ctx, client, obj, opts.internal())
+	return publicStatus(s), err
 }
 
-// interrupted is the error of a wait whose context has ended.
-func interrupted(ctx context.Context, state string, trouble error) error {
-	err := ctx.Err()
-	if cause := context.Cause(ctx); !errors.Is(cause, err) {
-		err = fmt.Errorf("%w: %w", err, cause)
+func (o WaitOptions) internal() wait.Options {
+	opts := wait.Options{
+		Check: internalCheck(o.Check), Grace: o.Grace, Revision: o.Revision,
+		OldPodsGone: o.OldPodsGone, Explain: o.Explain, FailFast: o.FailFast, Client: o.Client,
 	}
-	if trouble != nil {
-		return fmt.Errorf("%w; %s; last error: %w", err, state, trouble)
+	if o.Progress != nil {
+		opts.Progress = func(s verdict.Status) { o.Progress(publicStatus(s)) }
 	}
-	return fmt.Errorf("%w; %s", err, state)
+	return opts
 }
 
-func (o WaitOptions) explains() bool { return o.Explain || o.FailFast }
-
-// validate checks what does not depend on the kind.
-func (o WaitOptions) validate() error {
-	switch {
-	case o.Revision < 0:
-		return errNegativeRevision
-	case (o.explains() || o.OldPodsGone) && isNil(o.Client):
-		return errors.New("the options Explain, FailFast and OldPodsGone need Client")
+func internalCheck(check func(runtime.Object) (Status, error)) func(runtime.Object) (verdict.Status, error) {
+	if check == nil {
+		return nil
 	}
-	return nil
-}
-
-// validateFor checks that the options apply to kind, as workloadKind names it.
-func (o WaitOptions) validateFor(kind string) error {
-	switch {
-	case o.Revision != 0 && !hasRevisions(kind):
-		return fmt.Errorf("the option Revision is for a Deployment, StatefulSet or DaemonSet: %w", errors.ErrUnsupported)
-	case o.Revision != 0 && kind != kindDeployment && isNil(o.Client):
-		return fmt.Errorf("the option Revision needs Client for a %s", kind)
-	case o.OldPodsGone && !replacesPods(kind):
-		return fmt.Errorf("the option OldPodsGone is for a Deployment, StatefulSet, DaemonSet or ReplicaSet: %w", errors.ErrUnsupported)
-	case o.explains() && kind == "":
-		return fmt.Errorf("the options Explain and FailFast are for a workload, Job or Pod: %w", errors.ErrUnsupported)
+	return func(obj runtime.Object) (verdict.Status, error) {
+		s, err := check(obj)
+		return s.internal(), err
 	}
-	return nil
 }

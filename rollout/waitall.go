@@ -2,16 +2,16 @@ package rollout
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/oarlock-go/oarlock/rollout/internal/text"
+	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
+	"github.com/oarlock-go/oarlock/rollout/internal/wait"
+	"github.com/oarlock-go/oarlock/rollout/internal/workload"
 )
 
 // WaitAllOptions adjusts [WaitAll]. No two calls of Progress and Check overlap.
@@ -77,15 +77,25 @@ func (r Report) Outstanding() []Entry {
 // WaitAll needs the verbs list and watch on each kind. For several objects of a
 // kind in a namespace, it reads all of that kind there.
 func WaitAll[T runtime.Object](ctx context.Context, c dynamic.Interface, mapper meta.RESTMapper, objs []T, opts WaitAllOptions) (Report, error) {
-	s := set{mapper: mapper, opts: opts, mappings: map[schema.GroupKind]*meta.RESTMapping{}, groups: map[collection][]*follower{}}
-	if err := s.validate(c); err != nil {
-		return Report{}, fmt.Errorf("wait for %s: %w", text.Count(len(objs), "object"), err)
+	each := wait.Options{
+		Check: internalCheck(opts.Check), Grace: opts.Grace,
+		OldPodsGone: opts.OldPodsGone, Explain: opts.Explain, FailFast: opts.FailFast, Client: opts.Client,
 	}
-	for _, obj := range objs {
-		if err := s.add(ctx, obj); err != nil {
-			return Report{}, failure("wait for", obj, err)
-		}
+	entries, err := wait.ForAll(ctx, c, mapper, objs, wait.SetOptions{Each: each, Progress: internalProgress(opts.Progress), Scheme: opts.Scheme})
+	return publicReport(entries), err
+}
+
+func internalProgress(progress func(Ref, Status)) func(workload.Ref, verdict.Status) {
+	if progress == nil {
+		return nil
 	}
-	trouble := s.run(ctx, c)
-	return s.conclude(ctx, trouble)
+	return func(ref workload.Ref, s verdict.Status) { progress(Ref(ref), publicStatus(s)) }
+}
+
+func publicReport(entries []wait.Entry) Report {
+	var report Report
+	for _, e := range entries {
+		report.Entries = append(report.Entries, Entry{Ref: Ref(e.Ref), Status: publicStatus(e.Status), Err: e.Err})
+	}
+	return report
 }

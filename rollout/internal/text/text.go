@@ -5,6 +5,9 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
+
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // MaxLine is the number of bytes after which Line cuts its input off.
@@ -16,22 +19,19 @@ func Line(s string) string {
 	if len(s) <= MaxLine && isPlain(s) {
 		return s
 	}
-	var b strings.Builder
-	for _, r := range strings.TrimSpace(s) {
-		if b.Len() >= MaxLine {
-			b.WriteString("...")
-			break
-		}
-		switch {
-		case unicode.IsSpace(r):
-			b.WriteByte(' ')
-		case unicode.IsPrint(r):
-			b.WriteRune(r)
-		default:
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
+	s = strings.TrimSpace(s)
+	s = object.Escape(strings.Map(spaceToBlank, s[:min(len(s), MaxLine+utf8.UTFMax)]))
+	if len(s) > MaxLine {
+		return strings.ToValidUTF8(s[:MaxLine], "") + "..."
 	}
-	return b.String()
+	return s
+}
+
+func spaceToBlank(r rune) rune {
+	if unicode.IsSpace(r) {
+		return ' '
+	}
+	return r
 }
 
 func isPlain(s string) bool {

@@ -1,0 +1,28 @@
+package verdict
+
+import (
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/field"
+	"github.com/oarlock-go/oarlock/rollout/internal/text"
+)
+
+func apiServiceStatus(service *apiregistrationv1.APIService) Status {
+	var why string
+	for _, c := range service.Status.Conditions {
+		if c.Type != apiregistrationv1.Available {
+			continue
+		}
+		if c.Status == apiregistrationv1.ConditionTrue {
+			return New(Complete, "Available", "the API is available")
+		}
+		why = c.Message
+	}
+	return New(Progressing, ReasonUnavailable, text.Detail("the API is not available", why))
+}
+
+func readAPIService(r *field.Reader, content map[string]any) *apiregistrationv1.APIService {
+	var service apiregistrationv1.APIService
+	r.Decode(content, "status", &service.Status)
+	return &service
+}

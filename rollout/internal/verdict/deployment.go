@@ -1,0 +1,111 @@
+package verdict
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/field"
+	"github.com/oarlock-go/oarlock/rollout/internal/text"
+)
+
+const reasonReplicaSetRefused = "ReplicaSetCreateError"
+
+// Deployment judges a Deployment.
+func Deployment(d *appsv1.Deployment) Status {
+	r := replicas{
+		desired:   CountOrOne(d.Spec.Replicas),
+		total:     d.Status.Replicas,
+		updated:   d.Status.UpdatedReplicas,
+		available: availablePods(d.Status.ReadyReplicas, d.Status.AvailableReplicas, d.Spec.MinReadySeconds),
+	}
+	s := r.status()
+	if d.Generation > d.Status.ObservedGeneration {
+		s = s.AsNotObserved()
+		s.Message = text.Detail(s.Message, ReplicaSetCreateError(d))
+		return s
+	}
+	if s.Done() {
+		return s
+	}
+	// A paused Deployment still scales, so it is held up only if it has a
+	// new template to roll out.
+	if d.Spec.Paused && (r.total > r.updated || r.updated == 0) {
+		return s.With(Paused, "Paused", "the rollout is paused: "+s.Message)
+	}
+
+	refusal, refused := DeploymentReplicaFailure(d)
+	switch {
+	case !timedOut(d) && refused:
+		return s.With(Progressing, ReasonReplicaFailure, text.Detail(s.Message, refusal))
+	case !timedOut(d):
+		return s
+	case r.updated == 0 && r.total > 0 && !refused:
+		// The controller carries the condition into the next generation until
+		// it first sees progress. Every pod here is of an earlier template.
+		return s.With(Progressing, ReasonDeadlineInDoubt, s.Message+", and the missed deadline may be that of an earlier rollout")
+	}
+	return s.With(Failed, ReasonProgressDeadlineExceeded, text.Detail("the progress deadline was exceeded", s.Message, refusal))
+}
+
+func timedOut(d *appsv1.Deployment) bool {
+	for i := range d.Status.Conditions {
+		if c := &d.Status.Conditions[i]; c.Type == appsv1.DeploymentProgressing {
+			return c.Reason == ReasonProgressDeadlineExceeded
+		}
+	}
+	return false
+}
+
+// DeploymentReplicaFailure says why the pods of d are refused, if they are.
+func DeploymentReplicaFailure(d *appsv1.Deployment) (message string, found bool) {
+	for i := range d.Status.Conditions {
+		if c := &d.Status.Conditions[i]; c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
+			return c.Message, true
+		}
+	}
+	return "", false
+}
+
+// ReplicaSetCreateError says why d's ReplicaSet cannot be created, if that is so.
+// The controller leaves the generation unobserved for as long as that lasts.
+func ReplicaSetCreateError(d *appsv1.Deployment) string {
+	for i := range d.Status.Conditions {
+		if c := &d.Status.Conditions[i]; c.Type == appsv1.DeploymentProgressing && c.Reason == reasonReplicaSetRefused {
+			return c.Message
+		}
+	}
+	return ""
+}
+
+// ReadDeployment reads the fields that the verdict needs into d, which the
+// caller can keep on its stack.
+func ReadDeployment(r *field.Reader, content map[string]any, d *appsv1.Deployment) {
+	spec, status := r.Map(content, "spec"), r.Map(content, "status")
+	d.Generation = r.Int64(r.Map(content, "metadata"), "generation")
+	d.Spec.Replicas = r.OptionalInt32(spec, "replicas")
+	d.Spec.MinReadySeconds = r.Int32(spec, "minReadySeconds")
+	d.Spec.Paused = r.Bool(spec, "paused")
+	d.Status.ObservedGeneration = r.Int64(status, "observedGeneration")
+	d.Status.Replicas = r.Int32(status, "replicas")
+	d.Status.UpdatedReplicas = r.Int32(status, "updatedReplicas")
+	d.Status.ReadyReplicas = r.Int32(status, "readyReplicas")
+	d.Status.AvailableReplicas = r.Int32(status, "availableReplicas")
+
+	// Only a condition that reports trouble bears on the verdict.
+	for _, item := range r.List(status, "conditions") {
+		c, _ := item.(map[string]any)
+		kind := appsv1.DeploymentConditionType(r.String(c, "type"))
+		if kind == appsv1.DeploymentReplicaFailure || kind == appsv1.DeploymentProgressing && !isProgress(r.String(c, "reason")) {
+			d.Status.Conditions = append(d.Status.Conditions, appsv1.DeploymentCondition{
+				Type:    kind,
+				Status:  corev1.ConditionStatus(r.String(c, "status")),
+				Reason:  r.String(c, "reason"),
+				Message: r.String(c, "message"),
+			})
+		}
+	}
+}
+
+func isProgress(reason string) bool {
+	return reason != ReasonProgressDeadlineExceeded && reason != reasonReplicaSetRefused
+}

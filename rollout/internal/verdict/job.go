@@ -1,0 +1,52 @@
+package verdict
+
+import (
+	"cmp"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/field"
+	"github.com/oarlock-go/oarlock/rollout/internal/text"
+)
+
+func jobStatus(job *batchv1.Job) Status {
+	s := Status{Desired: CountOrOne(job.Spec.Completions), Updated: job.Status.Active, Available: job.Status.Succeeded}
+	if jobCondition(job, batchv1.JobComplete) != nil {
+		return s.With(Complete, "Succeeded", "the job succeeded")
+	}
+	// FailureTarget comes first, while the pods stop, and cannot be taken back.
+	if c := cmp.Or(jobCondition(job, batchv1.JobFailed), jobCondition(job, batchv1.JobFailureTarget)); c != nil {
+		return s.With(Failed, ValidReasonOr(c.Reason, "JobFailed"), text.Detail("the job failed", cmp.Or(c.Message, c.Reason)))
+	}
+	if jobCondition(job, batchv1.JobSuccessCriteriaMet) != nil {
+		return s.With(Progressing, "Finishing", "the job has met its goal and its pods are stopping")
+	}
+	if job.Spec.Suspend != nil && *job.Spec.Suspend {
+		return s.With(Paused, ReasonSuspended, "the job is suspended")
+	}
+	message := text.Of(s.Available, s.Desired, "completions, "+text.Count(int(job.Status.Active), "pod")+" active")
+	if job.Status.Failed > 0 {
+		message += ", " + text.Count(int(job.Status.Failed), "pod") + " failed"
+	}
+	return s.With(Progressing, "Running", message)
+}
+
+// jobCondition returns the condition of that type if it is true.
+func jobCondition(job *batchv1.Job, kind batchv1.JobConditionType) *batchv1.JobCondition {
+	for i := range job.Status.Conditions {
+		if c := &job.Status.Conditions[i]; c.Type == kind && c.Status == corev1.ConditionTrue {
+			return c
+		}
+	}
+	return nil
+}
+
+func readJob(r *field.Reader, content map[string]any) *batchv1.Job {
+	spec := r.Map(content, "spec")
+	var job batchv1.Job
+	job.Spec.Completions = r.OptionalInt32(spec, "completions")
+	job.Spec.Suspend = new(r.Bool(spec, "suspend"))
+	r.Decode(content, "status", &job.Status)
+	return &job
+}

@@ -1,0 +1,45 @@
+package verdict
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/field"
+	"github.com/oarlock-go/oarlock/rollout/internal/podcause"
+	"github.com/oarlock-go/oarlock/rollout/internal/text"
+)
+
+func podStatus(pod *corev1.Pod) Status {
+	// A pod that has ended stays so, and no kubelet observes it again.
+	switch pod.Status.Phase {
+	case corev1.PodSucceeded:
+		return New(Complete, "Succeeded", "the pod succeeded")
+	case corev1.PodFailed:
+		return New(Failed, "PodFailed", text.Detail("the pod failed", podcause.FailureMessage(pod)))
+	}
+	// Older kubelets report no observed generation.
+	if observed := pod.Status.ObservedGeneration; observed != 0 && observed < pod.Generation {
+		return Status{}.AsNotObserved()
+	}
+	if podcause.IsReady(pod) {
+		if policy := pod.Spec.RestartPolicy; policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure {
+			return New(Progressing, "Running", "the pod is running and has not finished")
+		}
+		return New(Complete, ReasonReady, "the pod is ready")
+	}
+	var why string
+	if cause, ok := podcause.FromStatus(pod); ok {
+		why = cause.Message
+	}
+	if pod.Status.Phase == corev1.PodRunning {
+		return New(Progressing, ReasonNotReady, text.Detail("the pod is not ready", why))
+	}
+	return New(Progressing, ReasonPending, text.Detail("the pod has not started", why))
+}
+
+func readPod(r *field.Reader, content map[string]any) *corev1.Pod {
+	var pod corev1.Pod
+	pod.Generation = r.Int64(r.Map(content, "metadata"), "generation")
+	pod.Spec.RestartPolicy = corev1.RestartPolicy(r.String(r.Map(content, "spec"), "restartPolicy"))
+	r.Decode(content, "status", &pod.Status)
+	return &pod
+}

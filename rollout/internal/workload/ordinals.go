@@ -1,0 +1,45 @@
+package workload
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
+)
+
+// CountByOrdinal counts a StatefulSet's pods inside and outside the range that its spec asks for.
+func (w Workload) CountByOrdinal(ctx context.Context) (inside, outside int, err error) {
+	set, ok := w.Object.(*appsv1.StatefulSet)
+	if !ok {
+		return 0, 0, nil
+	}
+	pods, err := w.ListPods(ctx)
+	first := FirstOrdinal(set)
+	for _, pod := range slices.Concat(pods.Updated, pods.Old) {
+		if n, ok := OrdinalOf(set, pod); ok && (n < first || n >= first+int(verdict.CountOrOne(set.Spec.Replicas))) {
+			outside++
+		} else if ok {
+			inside++
+		}
+	}
+	return inside, outside, err
+}
+
+// FirstOrdinal is the lowest ordinal that the spec asks for.
+func FirstOrdinal(set *appsv1.StatefulSet) int {
+	if set.Spec.Ordinals == nil {
+		return 0
+	}
+	return int(set.Spec.Ordinals.Start)
+}
+
+// OrdinalOf reads the ordinal from the name of a pod.
+func OrdinalOf(set *appsv1.StatefulSet, pod *corev1.Pod) (int, bool) {
+	n, err := strconv.Atoi(strings.TrimPrefix(pod.Name, set.Name+"-"))
+	return n, err == nil
+}

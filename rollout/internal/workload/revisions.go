@@ -1,0 +1,177 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
+	"github.com/oarlock-go/oarlock/rollout/internal/text"
+	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
+)
+
+// RevisionAnnotation holds the revision number of a Deployment and of its ReplicaSets.
+const RevisionAnnotation = "deployment.kubernetes.io/revision"
+
+const changeCauseAnnotation = "kubernetes.io/change-cause"
+
+// Revision is rollout.Revision, which documents the fields that they share.
+type Revision struct {
+	Number      int64
+	Name        string
+	Created     time.Time
+	ChangeCause string
+	Current     bool
+	Template    corev1.PodTemplateSpec
+
+	// Source is the ReplicaSet or ControllerRevision.
+	Source metav1.Object
+	// podLabel is the value of the hash label on the revision's pods.
+	podLabel string
+	// stored is the template as a ControllerRevision has it, with any fields
+	// that are newer than this client.
+	stored map[string]json.RawMessage
+}
+
+// Revisions lists the revisions of w in the order of their numbers.
+func (w Workload) Revisions(ctx context.Context) ([]Revision, error) {
+	opts, err := w.listOptions()
+	if err != nil {
+		return nil, err
+	}
+	list := w.controllerRevisions
+	if w.Kind == kinds.Deployment {
+		list = w.replicaSets
+	}
+	revisions, err := list(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	for i := range revisions {
+		r := &revisions[i]
+		r.Name, r.Created = r.Source.GetName(), r.Source.GetCreationTimestamp().Time
+		r.ChangeCause = text.Line(r.Source.GetAnnotations()[changeCauseAnnotation])
+	}
+	slices.SortStableFunc(revisions, func(a, b Revision) int { return cmp.Compare(a.Number, b.Number) })
+	w.markCurrent(revisions)
+	return revisions, nil
+}
+
+// markCurrent marks the one revision, if any, of w's present template.
+func (w Workload) markCurrent(revisions []Revision) {
+	template := *w.template
+	if w.Kind == kinds.Deployment {
+		template = withoutHash(w.template)
+	}
+	for i, r := range slices.Backward(revisions) {
+		if equality.Semantic.DeepEqual(r.Template, template) {
+			revisions[i].Current = true
+			return
+		}
+	}
+	// A ControllerRevision lacks the defaults of a server that is newer than it.
+	if s, err := verdict.IgnoringDeletion(w.Object); err == nil && s.Reason != verdict.ReasonNotObserved && w.Kind != kinds.Deployment {
+		latest, _ := w.Latest(revisions)
+		for i := range revisions {
+			revisions[i].Current = revisions[i].Name == latest.Name
+		}
+	}
+}
+
+// withoutHash removes the label that the Deployment controller adds.
+func withoutHash(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+	plain := template.DeepCopy()
+	delete(plain.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+	return *plain
+}
+
+func (w Workload) replicaSets(ctx context.Context, opts metav1.ListOptions) ([]Revision, error) {
+	list, err := w.Client.AppsV1().ReplicaSets(w.GetNamespace()).List(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	var revisions []Revision
+	for i := range list.Items {
+		set := &list.Items[i]
+		// One that was adopted a moment ago has no number yet.
+		if number, err := strconv.ParseInt(set.Annotations[RevisionAnnotation], 10, 64); err == nil && w.controls(set) {
+			const hash = appsv1.DefaultDeploymentUniqueLabelKey
+			revisions = append(revisions, Revision{
+				Number:   number,
+				Template: withoutHash(&set.Spec.Template),
+				Source:   set,
+				podLabel: cmp.Or(set.Labels[hash], set.Spec.Template.Labels[hash]),
+			})
+		}
+	}
+	return revisions, nil
+}
+
+func (w Workload) controllerRevisions(ctx context.Context, opts metav1.ListOptions) ([]Revision, error) {
+	list, err := w.Client.AppsV1().ControllerRevisions(w.GetNamespace()).List(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	var revisions []Revision
+	for i := range list.Items {
+		revision := &list.Items[i]
+		if !w.controls(revision) {
+			continue
+		}
+		r := Revision{
+			Number:   revision.Revision,
+			Source:   revision,
+			podLabel: revision.Labels[appsv1.DefaultDaemonSetUniqueLabelKey],
+		}
+		if err := r.decode(revision.Data.Raw); err != nil {
+			return nil, fmt.Errorf("%w: ControllerRevision %s: %w", ErrUnreadable, revision.Name, err)
+		}
+		revisions = append(revisions, r)
+	}
+	return revisions, nil
+}
+
+// decode reads the strategic merge patch that a ControllerRevision holds.
+func (r *Revision) decode(patch []byte) error {
+	if len(patch) == 0 {
+		return nil
+	}
+	var content struct {
+		Spec struct{ Template json.RawMessage }
+	}
+	if err := json.Unmarshal(patch, &content); err != nil {
+		return err
+	}
+	err := errors.Join(json.Unmarshal(content.Spec.Template, &r.Template), json.Unmarshal(content.Spec.Template, &r.stored))
+	delete(r.stored, "$patch")
+	return err
+}
+
+// Latest picks the revision that w's controller is rolling out, which is only
+// that of w's spec if the controller has observed it.
+func (w Workload) Latest(revisions []Revision) (Revision, bool) {
+	for _, r := range slices.Backward(revisions) {
+		switch o := w.Object.(type) {
+		case *appsv1.Deployment:
+			if AwaitsReplicaSet(o) && !r.Current {
+				continue
+			}
+		case *appsv1.StatefulSet:
+			if r.Name != o.Status.UpdateRevision {
+				continue
+			}
+		}
+		return r, true
+	}
+	return Revision{}, false
+}
