@@ -33,21 +33,35 @@ type Budget struct {
 // Do calls attempt until it returns nil or an error that is not transient, the budget is spent, or ctx ends.
 // The 401 and 403 of a starting server count as transient.
 func (b *Budget) Do(ctx context.Context, attempt func() error) error {
-	return b.DoWithContext(ctx, func(context.Context) error { return attempt() })
+	return b.do(ctx, func(*Pacer) error { return attempt() })
 }
 
-// DoWithContext is Do for an attempt that is a single request. See [Pacer.Attempt] for what that saves.
+// DoWithContext is Do with the guards of [Pacer.Attempt]. The context that attempt gets ends when it returns.
 func (b *Budget) DoWithContext(ctx context.Context, attempt func(context.Context) error) error {
+	return b.do(ctx, func(pacer *Pacer) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		return pacer.Attempt(ctx, attempt)
+	})
+}
+
+func (b *Budget) do(ctx context.Context, attempt func(*Pacer) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	start := time.Now()
 	pacer := Pacer{MaxDelay: b.MaxDelay, Outage: &b.outage, first: firstCallDelay}
+	var last error
 	for attempts := 1; ; attempts++ {
-		err := pacer.Attempt(ctx, attempt)
+		err := attempt(&pacer)
 		if err != nil && ctx.Err() != nil {
-			return withContextError(ctx, err)
+			err = withContextError(ctx, err)
+			if last != nil {
+				err = fmt.Errorf("%w; the attempt before failed with: %w", err, last)
+			}
+			return err
 		}
+		last = err
 		if err == nil || !b.mayRetry(err) {
 			if attempts > 1 {
 				b.recovered()

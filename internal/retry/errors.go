@@ -107,10 +107,14 @@ func CheckWatch(w watch.Interface, err error) (watch.Interface, error) {
 }
 
 func connectionFailed(err error) bool {
+	if err == nil {
+		return false
+	}
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
 		return !dns.IsNotFound
 	}
 	_, broken := errors.AsType[*net.OpError](err)
-	return broken || errors.Is(err, errNoAnswer) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err) || utilnet.IsTimeout(err)
+	return broken || errors.Is(err, errNoAnswer) || errors.Is(err, ErrTimedOut) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err) || utilnet.IsTimeout(err) ||
+		strings.Contains(err.Error(), "stream error: stream ID") // net/http does not export the type of an HTTP/2 reset
 }

@@ -30,8 +30,8 @@ func (o *Outage) MayBeStarting(err error) bool {
 	return time.Now().Before(o.unreachable) || time.Now().Before(o.behindGateway)
 }
 
-// isRecent reports whether the server could not be reached a moment ago.
-func (o *Outage) isRecent() bool {
+// IsRecent reports whether the server could not be reached a moment ago.
+func (o *Outage) IsRecent() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return time.Now().Before(o.unreachable)

@@ -69,7 +69,7 @@ func (p *Pacer) Failed(err error) (delay time.Duration, lasting bool) {
 	}
 	lasting = IsLasting(err) && !outage.MayBeStarting(err)
 	seconds, hasRetryAfter := apierrors.SuggestsClientDelay(err)
-	overloaded := (hasRetryAfter || apierrors.IsTooManyRequests(err)) && !outage.isRecent()
+	overloaded := (hasRetryAfter || apierrors.IsTooManyRequests(err)) && !outage.IsRecent()
 
 	limit := cmp.Or(p.MaxDelay, defaultMaxDelay)
 	switch {
@@ -87,7 +87,7 @@ func (p *Pacer) Failed(err error) (delay time.Duration, lasting bool) {
 	delay = max(p.delay-p.delay/3, time.Duration(seconds)*time.Second) + jitter
 	outage.observe(err, delay)
 	p.resumedAt, p.retryAfter = now.Add(delay), nil
-	if hasRetryAfter && !outage.isRecent() {
+	if hasRetryAfter && !outage.IsRecent() {
 		p.retryAfter = err
 	}
 	return delay, lasting
