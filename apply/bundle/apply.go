@@ -5,16 +5,24 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/prune"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/write"
 )
 
-// ErrEmpty is the error of applying no objects, which would prune everything. [Bundle.Delete] does that on purpose.
-var ErrEmpty = errors.New("the set is empty")
+var (
+	// ErrEmpty means that [Bundle.Apply] was given nothing to install, and so would
+	// have pruned everything. To do that on purpose, call [Bundle.Delete].
+	ErrEmpty = errors.New("the set is empty")
+
+	// ErrConcurrentRun means that another run changed the set during this one, so
+	// the cluster may hold a mix of both. The inventory still covers every member:
+	// call again once the other run has ended.
+	ErrConcurrentRun = inventory.ErrConcurrentRun
+)
 
 // ApplyOptions change what one call of [Bundle.Apply] may do.
 type ApplyOptions struct {
@@ -55,116 +63,35 @@ func (o ApplyOptions) check() error {
 // One object's failure does not stop the others. The error joins the entries'
 // errors, so errors.Is finds [apply.ErrNotOwned] among them. A set that is
 // malformed (empty, or with an object that is nil, nameless or given twice) is
-// refused before any write, with an empty report. Nor are objects tried when the
-// inventory cannot be read or written.
+// refused before any write, with an empty report. If the inventory cannot be read
+// or written, no object is tried.
 //
-// However a call ends, the next one completes it.
+// If a call fails, is cancelled or is killed, the next one finishes its work.
 func (b *Bundle) Apply(ctx context.Context, objects []apply.Object, opts ApplyOptions) (Report, error) {
-	err := opts.check()
-	if len(objects) == 0 {
-		err = ErrEmpty
+	if err := opts.check(); err != nil && len(objects) > 0 {
+		return Report{}, b.refuse(err)
 	}
-	if err != nil {
-		return Report{}, fmt.Errorf("apply bundle %s/%s: %w", b.opts.Namespace, b.opts.Name, err)
-	}
-	members, err := b.encodeMembers(objects)
+	members, err := plan.Encode(objects, b.opts.Scheme)
 	if err != nil {
 		return Report{}, err
 	}
-	r, err := b.start(ctx, DeleteOptions{DryRun: opts.DryRun, AllowDataLoss: opts.AllowDataLoss, Progress: opts.Progress})
+	if !slices.ContainsFunc(members, func(m *plan.Member) bool { return !m.HasOutcome() }) {
+		return Report{}, b.refuse(ErrEmpty)
+	}
+	run, err := b.start(ctx, opts.DryRun, opts.Progress)
 	if err != nil {
 		return Report{}, err
 	}
-	if err := r.place(ctx, members); err != nil {
+	if members, err = run.Resolve(ctx, members); err != nil {
 		return Report{}, err
 	}
-	w := &writer{run: r, ApplyOptions: opts}
-	if err = w.applyAll(ctx, members); err == nil && !opts.SkipPrune {
-		err = r.prune(ctx, members)
+	err = write.Members(ctx, run, members, write.Options{Adopt: opts.Adopt, AdoptManagers: opts.AdoptManagers, Recreate: opts.Recreate, Memo: &b.memo})
+	if err == nil && !opts.SkipPrune {
+		err = prune.Unwanted(ctx, run, members, prune.Options{AllowDataLoss: opts.AllowDataLoss})
 	}
-	return Report{Entries: r.entries}, err
+	return reportOf(run), err
 }
 
-// writer is the applying half of a run.
-type writer struct {
-	*run
-	ApplyOptions
-	crdsReady time.Time
-}
-
-func (w *writer) applyAll(ctx context.Context, members []*member) error {
-	before := w.inventory.Clone()
-	if err := w.recordPlaces(ctx, members); err != nil {
-		for _, m := range members {
-			if m.isSettled() {
-				w.report(m.Entry)
-			}
-		}
-		return errors.Join(failures(ctx, w.entries), err)
-	}
-	var errs []error
-	for current, batch := range stages(members) {
-		w.listKindsOf(ctx, batch)
-		earlier := w.entries
-		w.inParallel(len(batch), func(i int) { w.settle(ctx, batch[i], earlier) }, func(i int) { w.report(batch[i].Entry) })
-		switch current {
-		case foundations:
-			w.awaitDiscovery(ctx, batch)
-			w.crdsReady = time.Now()
-		case workloads:
-			errs = append(errs, w.recordJobs(ctx, batch))
-		}
-	}
-	err := w.commit(ctx, members)
-	if err == nil {
-		err = w.forgetForbidden(ctx, members, before)
-	}
-	return errors.Join(failures(ctx, w.entries), errors.Join(errs...), err)
-}
-
-// recordPlaces widens the inventory to cover every write that is to come.
-func (w *writer) recordPlaces(ctx context.Context, members []*member) error {
-	home := slices.IndexFunc(members, func(m *member) bool { return w.isHome(m.Entry) })
-	if home >= 0 && w.isNew {
-		w.settle(ctx, members[home], nil)
-	}
-	places := inventory.NewRecord()
-	for _, m := range members {
-		if m.mapping != nil {
-			places.Add(m.kind(), m.Namespace)
-		}
-	}
-	err := w.inventory.Add(ctx, places)
-	if err == nil && w.dryRun && w.isNew && home < 0 {
-		err = w.inventory.CheckCreate(ctx)
-	}
-	if w.isNew && apierrors.IsNotFound(err) {
-		return fmt.Errorf("%w: create the namespace, or add it to the set", err)
-	}
-	return err
-}
-
-func (b *Bundle) isHome(e Entry) bool { return e.is(namespaceKind) && e.Name == b.opts.Namespace }
-
-// forgetForbidden takes back the kinds and namespaces that this run recorded and
-// was then not allowed to write to. Every later prune would fail to list them.
-func (w *writer) forgetForbidden(ctx context.Context, members []*member, before inventory.Record) error {
-	refused, used := inventory.NewRecord(), before
-	for _, m := range members {
-		if m.refused {
-			refused.Add(m.kind(), m.Namespace)
-		} else {
-			used.Add(m.kind(), m.Namespace)
-		}
-	}
-	return w.forget(ctx, refused, used)
-}
-
-// forget drops from the inventory the places that are in known but not in used.
-func (r *run) forget(ctx context.Context, known, used inventory.Record) error {
-	kinds, namespaces := known.Kinds.Difference(used.Kinds), known.Namespaces.Difference(used.Namespaces).Delete(r.opts.Namespace)
-	if len(kinds) == 0 && len(namespaces) == 0 {
-		return nil
-	}
-	return r.inventory.Remove(ctx, inventory.Record{Kinds: kinds, Namespaces: namespaces})
+func (b *Bundle) refuse(err error) error {
+	return fmt.Errorf("apply bundle %s/%s: %w", b.opts.Namespace, b.opts.Name, err)
 }

@@ -2,20 +2,21 @@ package bundle
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
 	"github.com/oarlock-go/oarlock/internal/object"
 )
 
@@ -32,7 +33,7 @@ type Options struct {
 	// Concurrency bounds the requests in flight. Zero means 32. The client's own
 	// rate limit still holds, and client-go's default is 5 requests a second.
 	Concurrency int
-	// RetryFor is how long a call bears an error that may pass, such as a
+	// RetryFor is how long a call retries transient errors, such as those of a
 	// restarting server, and waits for a CRD or a finalizer. Zero means a minute.
 	RetryFor time.Duration
 }
@@ -41,12 +42,10 @@ type Options struct {
 // but runs on one set should not overlap, in this process or any other: each
 // would prune what only the other applied. See [ErrConcurrentRun].
 type Bundle struct {
-	client        dynamic.Interface
-	mapper        meta.RESTMapper
-	opts          Options
-	inventoryName types.NamespacedName
-	id            string
-	memo          apply.Memo
+	client dynamic.Interface
+	mapper meta.RESTMapper
+	opts   Options
+	memo   apply.Memo
 }
 
 // New checks its arguments and sends no request.
@@ -60,8 +59,7 @@ func New(client dynamic.Interface, mapper meta.RESTMapper, opts Options) (*Bundl
 	if err := check(client, mapper, opts); err != nil {
 		return nil, fmt.Errorf("make bundle %q: %w", opts.Name, err)
 	}
-	name := types.NamespacedName{Namespace: opts.Namespace, Name: inventory.NamePrefix + opts.Name}
-	return &Bundle{client: client, mapper: mapper, opts: opts, inventoryName: name, id: inventory.ID(name.Namespace, name.Name)}, nil
+	return &Bundle{client: client, mapper: mapper, opts: opts}, nil
 }
 
 func check(client dynamic.Interface, mapper meta.RESTMapper, opts Options) error {
@@ -76,12 +74,22 @@ func check(client dynamic.Interface, mapper meta.RESTMapper, opts Options) error
 	case opts.Concurrency < 0, opts.RetryFor < 0:
 		return errors.New("the options Concurrency and RetryFor must not be negative")
 	}
-	return checkNamespace(opts.Namespace)
+	return plan.CheckNamespace(opts.Namespace)
 }
 
-func checkNamespace(name string) error {
-	if problems := validation.IsDNS1123Label(name); len(problems) > 0 {
-		return fmt.Errorf("invalid namespace %q: %s", name, strings.Join(problems, "; "))
+// start begins a call of Apply or Delete by reading the inventory.
+func (b *Bundle) start(ctx context.Context, dryRun bool, progress func(Entry)) (*plan.Run, error) {
+	client := cluster.New(ctx, b.client, b.mapper, cluster.Options{Concurrency: b.opts.Concurrency, RetryFor: b.opts.RetryFor})
+	store, err := inventory.Load(ctx, client, b.opts.Namespace, b.opts.Name, dryRun)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	return &plan.Run{
+		Client: client, Inventory: store, Lister: inventory.NewLister(client, store), DryRun: dryRun,
+		Progress: func(entry plan.Entry) {
+			if progress != nil {
+				progress(Entry(entry))
+			}
+		},
+	}, nil
 }

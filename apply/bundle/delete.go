@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/oarlock-go/oarlock/apply"
-	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/prune"
 )
 
 // DeleteOptions change what one call of [Bundle.Delete] may do.
@@ -29,25 +30,21 @@ type DeleteOptions struct {
 // Delete waits for the finalizers of custom resources before it removes what
 // may be their operator. Other objects may still be terminating when it returns.
 func (b *Bundle) Delete(ctx context.Context, opts DeleteOptions) (Report, error) {
-	r, err := b.start(ctx, opts)
+	run, err := b.start(ctx, opts.DryRun, opts.Progress)
 	if err != nil {
 		return Report{}, err
 	}
-	last := b.inventoryEntry()
-	if r.isNew {
+	last := run.InventoryEntry()
+	if run.Inventory.IsNew {
 		last.Action = apply.Absent
-	} else if err = r.prune(ctx, nil); err != nil || slices.ContainsFunc(r.entries, Entry.remains) {
-		last = last.skipped("it is the inventory of the members that remain")
-	} else if last.Err = r.deleteInventory(ctx); last.Err == nil {
-		last.Action = apply.Deleted
+	} else {
+		err = prune.Unwanted(ctx, run, nil, prune.Options{AllowDataLoss: opts.AllowDataLoss})
+		if err != nil || slices.ContainsFunc(run.Entries, plan.Entry.Remains) {
+			last = last.Skipped("it is the inventory of the members that remain")
+		} else if last.Err = prune.Inventory(ctx, run); last.Err == nil {
+			last.Action = apply.Deleted
+		}
 	}
-	r.report(last)
-	return Report{Entries: r.entries}, errors.Join(err, last.Err)
-}
-
-func (r *run) deleteInventory(ctx context.Context) error {
-	if err := r.inventory.Delete(ctx); err != nil {
-		return err
-	}
-	return r.recheck(ctx, r.inventory.Clone(), inventory.NewRecord())
+	run.Report(last)
+	return reportOf(run), errors.Join(err, last.Err)
 }

@@ -23,7 +23,7 @@
 // A set is an ApplySet (KEP-3659). Its members carry the label
 // applyset.kubernetes.io/part-of, and its inventory, the ConfigMap
 // oarlock-bundle-NAME, records their kinds and namespaces before they are
-// written. So nothing is lost track of, wherever a run is cut short.
+// written. So the next run finds every member, wherever this one is cut short.
 //
 // An existing object outside the set is an [apply.ErrNotOwned], unless
 // [ApplyOptions].Adopt is set; another set's object always is. An existing

@@ -1,17 +1,13 @@
 package bundle
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/klog/v2"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
 )
 
 // Report says what a call did, also when it failed.
@@ -47,7 +43,7 @@ func (e Entry) String() string {
 	if e.Err != nil {
 		return "failed to " + e.Err.Error()
 	}
-	line := e.subject() + ": " + strings.ToLower(string(e.Action))
+	line := plan.Entry(e).Describe() + ": " + strings.ToLower(string(e.Action))
 	switch {
 	case e.Reason != "":
 		line += " (" + e.Reason + ")"
@@ -57,46 +53,10 @@ func (e Entry) String() string {
 	return line
 }
 
-// subject names the object, with anything unprintable escaped.
-func (e Entry) subject() string {
-	quoted := strconv.Quote(e.GroupVersionKind.Kind + " " + klog.KRef(e.Namespace, e.Name).String())
-	return quoted[1 : len(quoted)-1]
-}
-
-func (e Entry) kind() schema.GroupKind { return e.GroupVersionKind.GroupKind() }
-
-func (e Entry) skipped(reason string) Entry {
-	e.Action, e.Reason = apply.Skipped, reason
-	return e
-}
-
-// failed names the object, unless package apply already has.
-func (e Entry) failed(verb string, err error) Entry {
-	if !strings.HasPrefix(err.Error(), verb+" "+e.subject()+":") {
-		err = fmt.Errorf("%s %s: %w", verb, e.subject(), err)
+func reportOf(run *plan.Run) Report {
+	var report Report
+	for _, entry := range run.Entries {
+		report.Entries = append(report.Entries, Entry(entry))
 	}
-	e.Action, e.Changed, e.Object, e.Err = "", nil, nil, err
-	return e
-}
-
-// failures joins the entries' errors. Of those that only say that ctx has ended, it takes the first.
-func failures(ctx context.Context, entries []Entry) error {
-	var errs []error
-	ended := false
-	for _, entry := range entries {
-		if entry.Err != nil && errors.Is(entry.Err, ctx.Err()) && !isLost(entry.Err) {
-			if ended {
-				continue
-			}
-			ended = true
-		}
-		errs = append(errs, entry.Err)
-	}
-	return errors.Join(errs...)
-}
-
-// isLost reports whether a recreation deleted the object and could not create it again.
-func isLost(err error) bool {
-	_, lost := errors.AsType[*apply.LostError](err)
-	return lost
+	return report
 }

@@ -12,7 +12,7 @@ func Describe(kind, namespace, name string) string {
 	if namespace != "" {
 		name = namespace + "/" + name
 	}
-	return Escape(strings.TrimSpace(kind + " " + name))
+	return strings.TrimSpace(Escape(kind + " " + name))
 }
 
 // Escape makes text from a user or a cluster safe to print. Line breaks, control and formatting

@@ -48,7 +48,12 @@ func TestOverlappingRunsOrphanNothing(t *testing.T) {
 			if tc.installed {
 				mustApply(t, plain, read(t, core("Secret", "old")))
 			}
-			outer := newBundle(t, before(tc.method, tc.at, func() { assert.NoError(t, tc.inner(t, plain)) }), ns, "set")
+			outer := newBundle(t, before(tc.method, tc.at, func() {
+				// The outer run's other requests go on, so the inner one may notice it too.
+				if err := tc.inner(t, plain); err != nil {
+					assert.ErrorIs(t, err, bundle.ErrConcurrentRun)
+				}
+			}), ns, "set")
 			assert.ErrorIs(t, tc.outer(t, outer), bundle.ErrConcurrentRun)
 
 			require.NoError(t, remove(t, plain))

@@ -1,5 +1,7 @@
-// Package inventory reads and writes the parent of an ApplySet (KEP-3659).
-// Clusters hold its format for ever: docs/bundle.md states it, and
+// Package inventory knows what is in a set. It reads and writes the parent of an
+// ApplySet (KEP-3659), and finds the live members by their label.
+//
+// Clusters hold the parent's format for ever: docs/bundle.md states it, and
 // package bundle's testdata/inventory-v1.yaml pins it.
 package inventory
 
@@ -68,6 +70,11 @@ func (r Record) Add(kind schema.GroupKind, namespace string) {
 	if namespace != "" {
 		r.Namespaces.Insert(namespace)
 	}
+}
+
+// Without returns the kinds and namespaces that are in r and not in other.
+func (r Record) Without(other Record) Record {
+	return Record{Kinds: r.Kinds.Difference(other.Kinds), Namespaces: r.Namespaces.Difference(other.Namespaces)}
 }
 
 // Clone returns a copy that shares nothing.

@@ -5,32 +5,33 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// document is the text between two markers.
+// document is the text between two markers. Line numbers in its nodes and errors count from its start.
 type document struct {
-	text []byte
-	line int // of the first byte
+	text        []byte
+	linesBefore int
 }
 
 // documents splits text at the lines that YAML reads as markers wherever they
 // stand. Splitting first lets JSON, which is not quite YAML, stand between them.
 func documents(text []byte) iter.Seq[document] {
 	return func(yield func(document) bool) {
-		start, startLine, offset, number := 0, 1, 0, 0
+		start, linesBefore, offset, number := 0, 0, 0, 0
 		for line := range bytes.Lines(text) {
 			number++
 			if width := markerWidth(line); width > 0 {
-				if !yield(document{text[start:offset], startLine}) {
+				if !yield(document{text[start:offset], linesBefore}) {
 					return
 				}
-				start, startLine = offset+width, number
+				start, linesBefore = offset+width, number-1
 			}
 			offset += len(line)
 		}
-		yield(document{text[start:], startLine})
+		yield(document{text[start:], linesBefore})
 	}
 }
 
@@ -49,15 +50,20 @@ func markerWidth(line []byte) int {
 	return len(line) - len(bytes.TrimLeft(rest, " \t"))
 }
 
-// parse gives the top-level values, with lines that count from the start of the file.
+// parse gives the top-level values.
 func (d document) parse() ([]*yaml.Node, error) {
 	content := bytes.TrimSpace(d.text)
 	if len(content) == 0 {
 		return nil, nil
 	}
+	// The JSON parser would replace invalid bytes silently, and the YAML parser names no line.
+	if !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
+		valid := d.text[:bytes.IndexFunc(d.text, func(r rune) bool { return r == 0 || r == utf8.RuneError })]
+		return nil, errorAt(bytes.Count(valid, []byte("\n"))+1, "not UTF-8 text: save it as UTF-8, or as UTF-16 with a byte order mark")
+	}
 	var jsonErr error
 	if content[0] == '{' || content[0] == '[' {
-		roots, err := parseJSON(d)
+		roots, err := parseJSON(d.text)
 		if err == nil {
 			return roots, nil
 		}
@@ -71,10 +77,7 @@ func (d document) parse() ([]*yaml.Node, error) {
 		if jsonErr != nil {
 			return nil, jsonErr
 		}
-		return nil, d.explainYAML(err)
-	}
-	for _, root := range roots {
-		shiftLines(root, d.line-1)
+		return nil, explainYAML(d.text, err)
 	}
 	return roots, nil
 }
@@ -90,12 +93,5 @@ func parseYAML(text []byte) ([]*yaml.Node, error) {
 			return nil, err
 		}
 		roots = append(roots, doc.Content...)
-	}
-}
-
-func shiftLines(n *yaml.Node, by int) {
-	n.Line += by
-	for _, child := range n.Content {
-		shiftLines(child, by)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sort"
 	"strings"
-	"unicode/utf8"
 )
 
 const (
@@ -14,75 +13,60 @@ const (
 	causeOddSpace = "a no-break space where YAML needs a plain one"
 )
 
-var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
-
-// checkCharacters refuses what the JSON parser would replace silently, and the
-// YAML parser refuse without a line.
-func checkCharacters(text []byte) error {
-	number := 0
-	for line := range bytes.Lines(text) {
-		number++
-		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return errorAt(number, "not UTF-8 text: save it as UTF-8, or as UTF-16 with a byte order mark")
-		}
-	}
-	return nil
+// mistakes are what people leave in manifests, and parsers describe badly.
+var mistakes = []struct {
+	pattern *regexp.Regexp
+	above   bool // it can also be above the line where the parser stopped
+	cause   string
+}{
+	{regexp.MustCompile("^ *(```|~~~)"), true, "a Markdown code fence: remove it and any text around it"},
+	{regexp.MustCompile(`^ *<<<<<<<`), true, "a merge conflict marker: resolve the conflict"},
+	{regexp.MustCompile(`^ */[/*]`), true, "JSON has no comments, and those of YAML start with #"},
+	{regexp.MustCompile(`(^ *|:)\x{a0}`), true, causeOddSpace},
+	{regexp.MustCompile(`^ *\{[{%]`), true, causeTemplate},
+	{regexp.MustCompile(`[:-] \{\{`), false, causeTemplate},
 }
+
+var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
 // explainYAML finds the line at fault. The parser names the start of the
 // enclosing block, which can be far above, so this searches for the shortest
 // run of lines that fails in the same way.
-func (d document) explainYAML(err error) error {
-	cause := yamlPrefix.ReplaceAllString(err.Error(), "")
-	if strings.HasPrefix(cause, "exceeded max depth") {
-		return tooDeep(d.line)
+func explainYAML(text []byte, err error) error {
+	cause := "invalid YAML: " + yamlPrefix.ReplaceAllString(err.Error(), "")
+	if strings.Contains(cause, "exceeded max depth") {
+		return tooDeep(1)
 	}
-	if strings.HasPrefix(cause, "unknown anchor") {
-		cause = "an alias without an anchor: quote a value that starts with *"
-	}
-	var ends []int
-	end := 0
-	for line := range bytes.Lines(d.text) {
-		end += len(line)
-		ends = append(ends, end)
-	}
-	index := sort.Search(len(ends)-1, func(i int) bool {
-		_, shorter := parseYAML(d.text[:ends[i]])
+	lines := slices.Collect(bytes.Lines(text))
+	index := sort.Search(len(lines)-1, func(i int) bool {
+		_, shorter := parseYAML(bytes.Join(lines[:i+1], nil))
 		return shorter != nil && shorter.Error() == err.Error()
 	})
-	cause = "invalid YAML: " + cause
-	if line := d.text[bytes.LastIndexByte(d.text[:ends[index]-1], '\n')+1:]; bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")) {
+	switch {
+	case bytes.HasPrefix(bytes.TrimLeft(lines[index], " "), []byte("\t")):
 		cause = "indented with a tab: YAML needs spaces"
+	case strings.Contains(cause, "unknown anchor"):
+		cause = "invalid YAML: an alias without an anchor: quote a value that starts with *"
 	}
-	return d.explain(index, cause)
+	return explain(text, index+1, cause)
 }
 
-// explain names the usual reasons why a parser stops at the line with this
-// index, and otherwise gives the parser's own.
-func (d document) explain(index int, cause string) error {
-	lines := slices.Collect(strings.Lines(string(d.text)))
-	index = min(index, len(lines)-1)
-	for i, line := range lines[:index+1] {
-		indented := strings.TrimLeft(line, " ")
-		near := i >= index-1
-		if !near {
-			indented = line // Further up, an indented line may be part of a string.
+// explain names the first of the usual mistakes at or above the line where a
+// parser stopped. If there is none it gives the parser's own cause.
+func explain(text []byte, stop int, cause string) error {
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; number > stop {
+			break
 		}
-		switch {
-		case strings.HasPrefix(indented, "```"), strings.HasPrefix(indented, "~~~"):
-			return errorAt(d.line+i, "a Markdown code fence: remove it and any text around it")
-		case strings.HasPrefix(indented, "<<<<<<<"):
-			return errorAt(d.line+i, "a merge conflict marker: resolve the conflict")
-		case strings.HasPrefix(indented, "//"), strings.HasPrefix(indented, "/*"):
-			return errorAt(d.line+i, "JSON has no comments, and those of YAML start with #")
-		case strings.HasPrefix(indented, "\u00a0"), near && strings.Contains(line, ":\u00a0"):
-			return errorAt(d.line+i, causeOddSpace)
-		case strings.HasPrefix(indented, "{{"), strings.HasPrefix(indented, "{%"),
-			i == index && (strings.Contains(line, ": {{") || strings.Contains(line, "- {{")):
-			return errorAt(d.line+i, causeTemplate)
+		// Further up than the previous line, an indented line may be part of a string.
+		for _, m := range mistakes {
+			if (number == stop || m.above && (number == stop-1 || line[0] != ' ')) && m.pattern.Match(line) {
+				return errorAt(number, "%s", m.cause)
+			}
 		}
 	}
-	return errorAt(d.line+index, "%s", cause)
+	return errorAt(min(stop, number), "%s", cause)
 }
 
 func tooDeep(line int) error {

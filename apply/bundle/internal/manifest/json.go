@@ -13,17 +13,17 @@ import (
 // jsonParser gives JSON values as YAML nodes, so that both formats share the
 // limits, the checks and the line numbers.
 type jsonParser struct {
-	doc     document
+	text    []byte
 	decoder *json.Decoder
 	offset  int64
 	line    int
 }
 
-func parseJSON(doc document) ([]*yaml.Node, error) {
-	p := jsonParser{doc: doc, decoder: json.NewDecoder(bytes.NewReader(doc.text)), line: doc.line}
+func parseJSON(text []byte) ([]*yaml.Node, error) {
+	p := jsonParser{text: text, decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
 	p.decoder.UseNumber()
 	var roots []*yaml.Node
-	for len(bytes.TrimSpace(doc.text[p.decoder.InputOffset():])) > 0 {
+	for len(bytes.TrimSpace(text[p.decoder.InputOffset():])) > 0 {
 		root, err := p.value(0)
 		if err != nil {
 			return nil, err
@@ -69,13 +69,13 @@ func (p *jsonParser) value(depth int) (*yaml.Node, error) {
 func (p *jsonParser) token() (json.Token, error) {
 	token, err := p.decoder.Token()
 	offset := p.decoder.InputOffset()
-	p.line += bytes.Count(p.doc.text[p.offset:offset], []byte("\n"))
+	p.line += bytes.Count(p.text[p.offset:offset], []byte("\n"))
 	p.offset = offset
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, errorAt(p.line, "invalid JSON: the text ends inside a value")
 	case err != nil:
-		return nil, p.doc.explain(p.line-p.doc.line, "invalid JSON: "+err.Error())
+		return nil, explain(p.text, p.line, "invalid JSON: "+err.Error())
 	}
 	return token, nil
 }

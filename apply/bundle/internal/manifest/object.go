@@ -15,14 +15,6 @@ type identity struct {
 	namespace, name string
 }
 
-func (r *Reader) addDocument(root *yaml.Node) error {
-	value, err := r.values.value(root, 0)
-	if err != nil || value == nil {
-		return err
-	}
-	return r.add(root, value)
-}
-
 // add takes an object or a list of them. The node only supplies line numbers.
 func (r *Reader) add(n *yaml.Node, value any) error {
 	fields, ok := value.(map[string]any)
@@ -51,7 +43,7 @@ func (r *Reader) add(n *yaml.Node, value any) error {
 	if r.seen == nil {
 		r.seen = map[identity]position{}
 	}
-	r.seen[id] = position{r.file, n.Line}
+	r.seen[id] = r.position(n.Line)
 	r.Objects = append(r.Objects, obj)
 	return nil
 }

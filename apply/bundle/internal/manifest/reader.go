@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -27,8 +28,11 @@ type Reader struct {
 
 	size   int
 	values converter
-	file   string
 	seen   map[identity]position
+
+	// The current document.
+	file        string
+	linesBefore int
 }
 
 // Read adds the objects of one input. The file name is for errors, and may be empty.
@@ -39,7 +43,7 @@ func (r *Reader) Read(file string, in io.Reader) error {
 		return nil
 	}
 	if at, ok := errors.AsType[*lineError](err); ok {
-		return fmt.Errorf("read %s: %s", position{file, at.line}, at.cause)
+		return fmt.Errorf("read %s: %s", r.position(at.line), at.cause)
 	}
 	if file == "" {
 		file = "manifests"
@@ -59,36 +63,42 @@ func (r *Reader) read(in io.Reader) error {
 	if err != nil {
 		return err
 	}
-	text = normalizeLines(text)
-	if err := checkCharacters(text); err != nil {
-		return err
+	// Like kubectl, end the last line too, which shows in a block scalar.
+	text = []byte(lineEnds.Replace(string(text)))
+	if !bytes.HasSuffix(text, []byte("\n")) {
+		text = append(text, '\n')
 	}
 	for doc := range documents(text) {
-		roots, err := doc.parse()
-		if err != nil {
+		r.linesBefore = doc.linesBefore
+		if err := r.addDocument(doc); err != nil {
 			return err
-		}
-		for _, root := range roots {
-			if err := r.addDocument(root); err != nil {
-				return err
-			}
 		}
 	}
 	return nil
 }
 
-// normalizeLines ends every line with LF. Like kubectl it ends the last one
-// too, which shows in a block scalar. It drops the byte order marks that
-// joining files leaves at the start of a line.
-func normalizeLines(text []byte) []byte {
-	for _, end := range []string{"\r\r\n", "\r\n", "\r", "\n\ufeff"} {
-		text = bytes.ReplaceAll(text, []byte(end), []byte("\n"))
+// lineEnds also drops the byte order marks that joining files leaves at the start of a line.
+var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n\ufeff", "\n", "\r\n", "\n", "\r", "\n", "\n\ufeff", "\n")
+
+func (r *Reader) addDocument(doc document) error {
+	roots, err := doc.parse()
+	if err != nil {
+		return err
 	}
-	if !bytes.HasSuffix(text, []byte("\n")) {
-		text = append(text, '\n')
+	for _, root := range roots {
+		value, err := r.values.value(root, 0)
+		if err == nil && value != nil {
+			err = r.add(root, value)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return text
+	return nil
 }
+
+// position returns the place of a line of the current document.
+func (r *Reader) position(line int) position { return position{r.file, r.linesBefore + line} }
 
 type position struct {
 	file string

@@ -1,0 +1,109 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
+)
+
+// Listing holds the live objects of one kind that have the set's label.
+type Listing struct {
+	Mapping *meta.RESTMapping // nil if the kind no longer exists
+	Objects map[types.NamespacedName]*unstructured.Unstructured
+	Err     error // why nothing is known of the kind
+}
+
+// Lister lists each kind of a set once in a run. That one list serves both to
+// see that members are unchanged, and to find what to prune.
+type Lister struct {
+	// Listings changes only in List, and between stages.
+	Listings map[schema.GroupKind]*Listing
+
+	client *cluster.Client
+	store  *Store
+}
+
+// NewLister returns a Lister that has listed nothing yet.
+func NewLister(client *cluster.Client, store *Store) *Lister {
+	return &Lister{Listings: map[schema.GroupKind]*Listing{}, client: client, store: store}
+}
+
+// List lists those of the kinds that have not been listed yet, or whose new
+// version was not served at the time. It looks up a nil mapping.
+func (l *Lister) List(ctx context.Context, kinds map[schema.GroupKind]*meta.RESTMapping) {
+	todo := slices.DeleteFunc(slices.Collect(maps.Keys(kinds)), func(kind schema.GroupKind) bool {
+		listing := l.Listings[kind]
+		return listing != nil && !apierrors.IsNotFound(listing.Err)
+	})
+	results := make([]Listing, len(todo))
+	l.client.InParallel(len(todo),
+		func(i int) { results[i] = l.listKind(ctx, todo[i], kinds[todo[i]]) },
+		func(i int) { l.Listings[todo[i]] = &results[i] })
+}
+
+func (l *Lister) listKind(ctx context.Context, kind schema.GroupKind, mapping *meta.RESTMapping) Listing {
+	listing := Listing{Mapping: mapping}
+	if l.store.IsNew {
+		return listing
+	}
+	var err error
+	if listing.Mapping == nil {
+		listing.Mapping, err = l.client.Mapping(ctx, kind)
+	}
+	if err == nil {
+		listing.Objects, err = l.Labelled(ctx, listing.Mapping, l.store.Namespaces, cluster.Query{})
+	}
+	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+		if listing.Mapping, err = l.client.Locate(ctx, kind); listing.Mapping != nil {
+			listing.Objects, err = l.Labelled(ctx, listing.Mapping, l.store.Namespaces, cluster.Query{})
+		}
+	}
+	if apierrors.IsMethodNotSupported(err) {
+		return Listing{} // The server stores no such objects: it is a review, or the like.
+	}
+	if err != nil {
+		listing.Err = fmt.Errorf("look for %s objects to remove: %w", kind, err)
+	}
+	return listing
+}
+
+// Labelled lists the objects of one kind that have the set's label, and that are
+// cluster-scoped or in one of the namespaces. It takes the options of q.
+func (l *Lister) Labelled(ctx context.Context, mapping *meta.RESTMapping, namespaces sets.Set[string], q cluster.Query) (map[types.NamespacedName]*unstructured.Unstructured, error) {
+	objects := map[types.NamespacedName]*unstructured.Unstructured{}
+	q.Resource, q.Selector = mapping.Resource, PartOfLabel+"="+l.store.ID
+	add := func(namespace string) error {
+		q.Namespace = namespace
+		return l.client.Each(ctx, q, func(obj *unstructured.Unstructured) {
+			if in := obj.GetNamespace(); in == "" || namespaces.Has(in) {
+				objects[types.NamespacedName{Namespace: in, Name: obj.GetName()}] = obj
+			}
+		})
+	}
+	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
+		return objects, add(metav1.NamespaceAll)
+	}
+	if len(namespaces) > 1 {
+		// One request covers every namespace, if the caller may make it.
+		if err := add(metav1.NamespaceAll); !apierrors.IsForbidden(err) {
+			return objects, err
+		}
+	}
+	for _, namespace := range sets.List(namespaces) {
+		if err := add(namespace); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}

@@ -1,0 +1,60 @@
+package inventory
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
+)
+
+// KeepAnnotation is documented in package bundle.
+const KeepAnnotation = "oarlock-go.github.io/keep"
+
+// IsMarkedKeep reports whether obj must never be deleted.
+func IsMarkedKeep(obj *unstructured.Unstructured) bool {
+	annotations := obj.GetAnnotations()
+	value, ok := annotations[KeepAnnotation]
+	return ok && value != "false" || annotations["helm.sh/resource-policy"] == "keep"
+}
+
+// SetOf returns the ID of the set whose label obj has, or "".
+func SetOf(obj *unstructured.Unstructured) string {
+	return cluster.StringAt(obj.Object, "metadata", "labels", PartOfLabel)
+}
+
+// bundleWroteLabel reports whether a bundle put the set's label on obj, as
+// opposed to a controller or a person who copied it from a member.
+func bundleWroteLabel(obj *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(obj.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == FieldManager && entry.FieldsV1 != nil &&
+			bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+PartOfLabel+`"`))
+	})
+}
+
+// InheritedLabel reports whether obj has a set's label only because its parent
+// does. Endpoints get their Service's labels but no owner reference.
+func InheritedLabel(obj *unstructured.Unstructured) bool {
+	return (len(obj.GetOwnerReferences()) > 0 || obj.GetKind() == "Endpoints") && !bundleWroteLabel(obj)
+}
+
+// Owns reports whether live is certainly a member, and so may be deleted. Anyone
+// can copy a label, so a bundle must have written it, unless the server does
+// not say who did.
+func (s *Store) Owns(live *unstructured.Unstructured) bool {
+	return SetOf(live) == s.ID && (bundleWroteLabel(live) || len(live.GetManagedFields()) == 0 && !InheritedLabel(live))
+}
+
+// SetNames maps the IDs of the cluster's bundles to "namespace/name". It only
+// improves a message, so a caller who may not list them gets none.
+func SetNames(ctx context.Context, c *cluster.Client) map[string]string {
+	names := map[string]string{}
+	_ = c.Each(ctx, cluster.Query{Resource: Resource(), Selector: IDLabel, NoRetry: true}, func(parent *unstructured.Unstructured) {
+		names[parent.GetLabels()[IDLabel]] = parent.GetNamespace() + "/" + strings.TrimPrefix(parent.GetName(), NamePrefix)
+	})
+	return names
+}

@@ -1,0 +1,99 @@
+package plan
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// A Stage is applied after those before it, and removed before them.
+type Stage int
+
+// The stages, in the order of an apply.
+const (
+	Foundations  Stage = iota // what other objects are in, or instances of
+	Policies                  // what admission looks up
+	Bindings                  // what refers to those, and what pods read as they start
+	Workloads                 // pods, their controllers, and what routes to them
+	Custom                    // removed while their operator still runs
+	Interceptors              // these can block requests until their pods serve
+)
+
+// Kinds that need special care, as schema.GroupKind prints them.
+const (
+	NamespaceKind = "Namespace"
+	CRDKind       = "CustomResourceDefinition.apiextensions.k8s.io"
+	VolumeKind    = "PersistentVolume"
+	ClaimKind     = "PersistentVolumeClaim"
+	JobKind       = "Job.batch"
+)
+
+// StageOf returns the stage in which a kind is applied.
+func StageOf(kind schema.GroupKind) Stage {
+	switch kind.Group {
+	case "admissionregistration.k8s.io", "apiregistration.k8s.io":
+		return Interceptors
+	case "apps", "batch", "autoscaling":
+		return Workloads
+	case "storage.k8s.io", "scheduling.k8s.io", "node.k8s.io", "flowcontrol.apiserver.k8s.io", "resource.k8s.io", "policy":
+		return Policies
+	}
+	switch kind.String() {
+	case NamespaceKind, CRDKind:
+		return Foundations
+	case "ServiceAccount", "ResourceQuota", "LimitRange", VolumeKind,
+		"Role.rbac.authorization.k8s.io", "ClusterRole.rbac.authorization.k8s.io",
+		"NetworkPolicy.networking.k8s.io", "IngressClass.networking.k8s.io":
+		return Policies
+	case "ConfigMap", "Secret", "Service", "Endpoints", "EndpointSlice.discovery.k8s.io", ClaimKind,
+		"RoleBinding.rbac.authorization.k8s.io", "ClusterRoleBinding.rbac.authorization.k8s.io":
+		return Bindings
+	case "Pod", "PodTemplate", "ReplicationController", "Ingress.networking.k8s.io":
+		return Workloads
+	}
+	return Custom
+}
+
+// Step is an object that is to be applied or removed.
+type Step struct {
+	Entry
+	Stage Stage
+}
+
+func (s *Step) step() *Step { return s }
+
+// staged is a pointer to a struct that embeds Step.
+type staged interface{ step() *Step }
+
+// Sort orders steps by stage, kind, namespace and name.
+func Sort[T staged](steps []T) {
+	slices.SortStableFunc(steps, func(x, y T) int {
+		a, b := x.step(), y.step()
+		return cmp.Or(
+			cmp.Compare(a.Stage, b.Stage),
+			strings.Compare(a.GroupVersionKind.Kind, b.GroupVersionKind.Kind),
+			strings.Compare(a.GroupVersionKind.Group, b.GroupVersionKind.Group),
+			strings.Compare(a.Namespace, b.Namespace),
+			strings.Compare(a.Name, b.Name),
+		)
+	})
+}
+
+// Stages cuts sorted steps into batches of one stage.
+func Stages[T staged](steps []T) iter.Seq2[Stage, []T] {
+	return func(yield func(Stage, []T) bool) {
+		for len(steps) > 0 {
+			current, n := steps[0].step().Stage, 1
+			for n < len(steps) && steps[n].step().Stage == current {
+				n++
+			}
+			if !yield(current, steps[:n]) {
+				return
+			}
+			steps = steps[n:]
+		}
+	}
+}

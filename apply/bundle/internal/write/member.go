@@ -1,0 +1,117 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
+	"github.com/oarlock-go/oarlock/apply/internal/engine"
+	"github.com/oarlock-go/oarlock/internal/fakes"
+	"github.com/oarlock-go/oarlock/internal/retry"
+)
+
+type result = apply.Result[*unstructured.Unstructured]
+
+// applyMember applies one member and fills in its entry. earlier holds the entries of the stages before.
+func (w *writer) applyMember(ctx context.Context, m *plan.Member, earlier []plan.Entry) {
+	if m.HasOutcome() {
+		return
+	}
+	if w.DryRun && m.CRD != nil && m.CRD.Action == apply.Created {
+		m.Action, m.Reason = apply.Created, notValidated(m.CRD.Entry)
+		return
+	}
+	done, err := w.applyWithRetries(ctx, m)
+	if err == nil && m.Is(plan.CRDKind) && !w.DryRun {
+		done.Object, err = w.Client.WaitEstablished(ctx, done.Object)
+	}
+
+	reason, skipped := errors.AsType[skipError](err)
+	switch {
+	case err == nil:
+		m.Action, m.Changed, m.Object = done.Action, done.Changed, done.Object
+	case skipped:
+		m.Entry = m.Skipped(string(reason))
+	case w.DryRun && w.predict(m, err, earlier):
+	case m.CRD != nil && m.CRD.Err != nil && apierrors.IsNotFound(err):
+		m.Entry = m.Failed("apply", fmt.Errorf("%w, since %s failed", err, m.CRD.Describe()))
+	default:
+		m.Entry = m.Failed("apply", err)
+	}
+}
+
+func (w *writer) applyWithRetries(ctx context.Context, m *plan.Member) (done result, err error) {
+	attempts := 0
+	err = w.Client.Budget.Do(ctx, func() (err error) {
+		attempts++
+		done, err = w.applyOnce(ctx, m, attempts == 1)
+		switch {
+		case plan.IsLost(err):
+			// Another attempt would create the object with new initial values.
+			return retry.Final(err)
+		case !w.DryRun && mayBeOldSchema(m, err) && time.Since(w.crdsReady) < cluster.CRDLag:
+			return retry.Transient(err)
+		}
+		return err
+	})
+	m.Forbidden = attempts == 1 && apierrors.IsForbidden(err) && !plan.IsLost(err)
+	return done, err
+}
+
+// applyOnce is one attempt. Only the first may use the listing in place of a read.
+func (w *writer) applyOnce(ctx context.Context, m *plan.Member, first bool) (result, error) {
+	live, known := w.listed(m)
+	if !known || !first {
+		var err error
+		if live, err = w.Client.Get(ctx, m.Resource, m.Namespace, m.Name); err != nil {
+			return result{}, err
+		}
+	}
+	client := apply.Dynamic[*unstructured.Unstructured](w.Client.Resource(m.Resource).Namespace(m.Namespace))
+	client = apply.Cached(client, func(string) (*unstructured.Unstructured, error) { return live, nil }, w.Memo)
+	client = engine.WithHook(client, engine.Hook[*unstructured.Unstructured]{
+		Prefetched: true,
+		Live:       live,
+		Admit:      func(live *unstructured.Unstructured, _ bool) error { return w.admit(m, live) },
+		MayRecreate: func(live *unstructured.Unstructured) bool {
+			return !inventory.IsMarkedKeep(live) && !inventory.IsMarkedKeep(m.Desired)
+		},
+	})
+	return apply.CreateOrUpdate(ctx, client, m.Desired, apply.Options{
+		FieldManager: inventory.FieldManager,
+		Adopt:        w.AdoptManagers,
+		Recreate:     w.Recreate,
+		DryRun:       w.DryRun,
+	})
+}
+
+// listed returns the member's live object, or nil. known is false if the listing cannot stand in for a read.
+func (w *writer) listed(m *plan.Member) (live *unstructured.Unstructured, known bool) {
+	listing := w.Lister.Listings[m.Kind()]
+	if listing == nil || listing.Err != nil {
+		return nil, false
+	}
+	if live := listing.Objects[types.NamespacedName{Namespace: m.Namespace, Name: m.Name}]; live != nil {
+		return live, live.GroupVersionKind() == m.GroupVersionKind
+	}
+	// An object outside the set is not listed. It is safe to assume that there is
+	// none, since the write then fails if there is. Where one is likely, a read is cheaper.
+	likely := w.Adopt || m.Is(plan.NamespaceKind) || m.Is(plan.JobKind)
+	return nil, !likely && w.Inventory.Object != nil && fakes.HonorsWriteOptions(w.Inventory.Object)
+}
+
+// mayBeOldSchema reports whether the server may have refused m by the CRD that this run has replaced.
+func mayBeOldSchema(m *plan.Member, err error) bool {
+	return err != nil && m.CRD != nil && m.CRD.Wrote() &&
+		(apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || strings.Contains(err.Error(), "failed to create typed patch object"))
+}
