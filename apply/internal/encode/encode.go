@@ -2,7 +2,6 @@
 package encode
 
 import (
-	"errors"
 	"maps"
 	"reflect"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/oarlock-go/oarlock/internal/kind"
 )
@@ -23,12 +21,12 @@ func Object(obj runtime.Object, typer runtime.ObjectTyper) (*unstructured.Unstru
 	if err != nil {
 		return nil, err
 	}
-	content, err := copyContent(obj)
+	content, err := converter{}.object(obj)
 	if err != nil {
 		return nil, err
 	}
 	u := &unstructured.Unstructured{Object: content}
-	if u.GetUID() != "" {
+	if metadata, ok := obj.(metav1.Object); ok && metadata.GetUID() != "" {
 		dropControllerAnnotations(u)
 	}
 	u.Object = withoutServerFields(content)
@@ -52,12 +50,12 @@ func Live(obj runtime.Object) (map[string]any, error) {
 	if u, ok := obj.(runtime.Unstructured); ok {
 		return withoutServerFields(u.UnstructuredContent()), nil
 	}
-	content, err := copyContent(bare(obj))
+	content, err := converter{}.object(obj)
 	return withoutServerFields(content), err
 }
 
 // Comparable returns a value whose JSON changes only with the object's content,
-// not with its status or its version. It is much cheaper than Live.
+// not with its status or its version.
 func Comparable(obj runtime.Object) any {
 	if u, ok := obj.(runtime.Unstructured); ok {
 		return withoutServerFields(u.UnstructuredContent())
@@ -79,24 +77,6 @@ func bare(obj runtime.Object) runtime.Object {
 		}
 	}
 	return obj
-}
-
-// copyContent goes through JSON, which also normalizes the int and
-// map[string]string values that people put into unstructured objects.
-func copyContent(obj runtime.Object) (map[string]any, error) {
-	data, err := json.Marshal(obj)
-	if err != nil {
-		return nil, err
-	}
-	var content map[string]any
-	if err := json.Unmarshal(data, &content); err != nil {
-		return nil, errors.New("the object does not encode as a JSON object")
-	}
-	dropNulls(content)
-	if _, ok := obj.(runtime.Unstructured); !ok {
-		dropZeroStructs(reflect.ValueOf(obj), content, true)
-	}
-	return content, nil
 }
 
 // withoutServerFields copies the two levels that it changes.

@@ -1,0 +1,122 @@
+package encode
+
+import (
+	"cmp"
+	"encoding"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// layout is what the converter needs to know of a Go type. Reading tags and method
+// sets costs more than converting a value, so it is done once for each type.
+type layout struct {
+	kind   reflect.Kind
+	opaque bool // only encoding/json can tell its encoding
+	// These are worked out on first use, since a type may contain itself.
+	elem   func() *layout
+	fields func() []field
+}
+
+// layouts maps a reflect.Type to its *layout. An entry never changes.
+var layouts sync.Map
+
+func layoutOf(t reflect.Type) *layout {
+	known, ok := layouts.Load(t)
+	if !ok {
+		known, _ = layouts.LoadOrStore(t, &layout{
+			kind:   t.Kind(),
+			opaque: isOpaque(t),
+			elem:   sync.OnceValue(func() *layout { return layoutOf(t.Elem()) }),
+			fields: sync.OnceValue(func() []field { return jsonFields(t) }),
+		})
+	}
+	return known.(*layout)
+}
+
+func isOpaque(t reflect.Type) bool {
+	pointer := reflect.PointerTo(t)
+	return pointer.Implements(reflect.TypeFor[json.Marshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]()) ||
+		t == reflect.TypeFor[json.Number]() || t.Kind() == reflect.Map && t.Key().Kind() != reflect.String
+}
+
+func (l *layout) isBytes() bool {
+	return l.kind == reflect.Slice && l.elem().kind == reflect.Uint8 && !l.elem().opaque
+}
+
+// field is a struct's field as encoding/json sees it.
+type field struct {
+	*layout
+	name                                string
+	index                               []int
+	tagged, omitEmpty, omitZero, quoted bool
+}
+
+// omits reports whether encoding/json would leave the field out.
+func (f *field) omits(v reflect.Value) bool {
+	if f.omitZero {
+		if v.IsZero() {
+			return true
+		}
+		if v.CanAddr() && f.kind != reflect.Pointer {
+			if zeroer, ok := reflect.TypeAssert[interface{ IsZero() bool }](v.Addr()); ok && zeroer.IsZero() {
+				return true
+			}
+		} else if zeroer, ok := reflect.TypeAssert[interface{ IsZero() bool }](v); ok && zeroer.IsZero() {
+			return true
+		}
+	}
+	switch {
+	case !f.omitEmpty, f.kind == reflect.Struct:
+		return false
+	case f.kind == reflect.Slice, f.kind == reflect.Map, f.kind == reflect.Array:
+		return v.Len() == 0
+	}
+	return v.IsZero()
+}
+
+// jsonFields returns the fields of a struct and of those that it embeds. Of several
+// with one name, the least deeply embedded counts, then the tagged one, and in a tie none.
+func jsonFields(t reflect.Type) (fields []field) {
+	all := declaredFields(t, nil, nil)
+	outranks := func(a, b field) bool {
+		return len(a.index) < len(b.index) || len(a.index) == len(b.index) && a.tagged && !b.tagged
+	}
+	for _, f := range all {
+		if !slices.ContainsFunc(all, func(other field) bool {
+			return other.name == f.name && !slices.Equal(other.index, f.index) && !outranks(f, other)
+		}) {
+			fields = append(fields, f)
+		}
+	}
+	return fields
+}
+
+func declaredFields(t reflect.Type, index []int, enclosing []reflect.Type) (fields []field) {
+	if slices.Contains(enclosing, t) {
+		return nil
+	}
+	for declared := range t.Fields() {
+		tag, target := declared.Tag.Get("json"), declared.Type
+		if target.Kind() == reflect.Pointer {
+			target = target.Elem()
+		}
+		options := strings.Split(tag, ",")
+		name, options, at := options[0], options[1:], slices.Concat(index, declared.Index)
+		switch embedded := declared.Anonymous && target.Kind() == reflect.Struct; {
+		case tag == "-", !declared.IsExported() && !embedded:
+		case embedded && name == "":
+			fields = append(fields, declaredFields(target, at, append(enclosing, t))...)
+		default:
+			scalar := target.Kind() <= reflect.Float64 || target.Kind() == reflect.String
+			fields = append(fields, field{
+				layout: layoutOf(declared.Type), name: cmp.Or(name, declared.Name), index: at, tagged: name != "",
+				omitEmpty: slices.Contains(options, "omitempty"), omitZero: slices.Contains(options, "omitzero"),
+				quoted: slices.Contains(options, "string") && scalar && !isOpaque(target),
+			})
+		}
+	}
+	return fields
+}
