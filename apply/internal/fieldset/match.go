@@ -3,7 +3,8 @@ package fieldset
 import (
 	"maps"
 	"reflect"
-	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Satisfied reports whether applying desired would leave live as it is: s, the
@@ -48,12 +49,13 @@ func (s Set) matchesFields(desired, live map[string]any) bool {
 }
 
 func (s Set) matchesItems(desired, live []any) bool {
-	keys := s.keys(desired)
-	if len(keys) != s.children() || len(slices.Compact(slices.Sorted(slices.Values(keys)))) != len(keys) {
+	table := s.keyTable()
+	keys := table.keys(desired)
+	if len(keys) != s.children() || sets.New(keys...).Len() != len(keys) {
 		return false
 	}
 	next := 0
-	for i, key := range s.keys(live) {
+	for i, key := range table.keys(live) {
 		if key == "" {
 			continue // another writer's item
 		}

@@ -6,12 +6,8 @@ package fieldset
 
 import (
 	"maps"
-	"reflect"
-	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/json"
 )
 
 // Set is a decoded FieldsV1. Its keys are "f:name" for a field, "k:{...}" for a
@@ -30,9 +26,8 @@ const (
 func Of(entries []metav1.ManagedFieldsEntry, keep func(metav1.ManagedFieldsEntry) bool) Set {
 	var all Set
 	for _, entry := range entries {
-		var s Set
-		if entry.FieldsV1 != nil && keep(entry) && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &s) == nil {
-			all = all.Union(s)
+		if entry.FieldsV1 != nil && keep(entry) {
+			all = all.Union(parse(entry.FieldsV1.GetRawBytes()))
 		}
 	}
 	return all
@@ -67,52 +62,6 @@ func (s Set) children() int {
 		return len(s) - 1
 	}
 	return len(s)
-}
-
-// keys returns, for each item of list, its key in s, or "" if it has none.
-func (s Set) keys(list []any) []string {
-	candidates := slices.Sorted(maps.Keys(s))
-	wants := make([]any, len(candidates))
-	for i, key := range candidates {
-		wants[i] = decodeKey(key)
-	}
-	keys := make([]string, len(list))
-	// A key holds defaults, such as a port's protocol, that an item may omit.
-	// Exact matches go first, so that 53/UDP does not take the key of 53.
-	for _, exact := range []bool{true, false} {
-		for i, item := range list {
-			for j, key := range candidates {
-				if keys[i] == "" && identifies(key, wants[j], item, exact) && (exact || !slices.Contains(keys, key)) {
-					keys[i] = key
-				}
-			}
-		}
-	}
-	return keys
-}
-
-// decodeKey returns the key fields or the value in a list item's key, or nil.
-func decodeKey(key string) (want any) {
-	if strings.HasPrefix(key, keyPrefix) || strings.HasPrefix(key, valuePrefix) {
-		_ = json.Unmarshal([]byte(key[len(keyPrefix):]), &want)
-	}
-	return want
-}
-
-func identifies(key string, want, item any, exact bool) bool {
-	if strings.HasPrefix(key, valuePrefix) {
-		return reflect.DeepEqual(want, item)
-	}
-	fields, matched := asMap(item), 0
-	for name, value := range asMap(want) {
-		switch got, ok := fields[name]; {
-		case ok && reflect.DeepEqual(got, value):
-			matched++
-		case ok || exact:
-			return false
-		}
-	}
-	return matched > 0
 }
 
 func asMap(v any) map[string]any {
