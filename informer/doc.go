@@ -24,8 +24,9 @@
 // # Failures
 //
 // A missing permission, an absent CRD or a bad selector makes [WaitForSync] fail at once, with the reason.
-// Later, [Informer.Err] shows an outage for as long as it lasts. In both cases the informer tries again
-// every one to three seconds, or as late as the server asks, and recovers by itself.
+// Later, [Informer.Err] shows an outage for as long as it lasts. In both cases the informer keeps trying,
+// and recovers by itself: within seconds after a restart of the server, and within 30 seconds after an error
+// that lasted. See [WatchOptions.MaxRetryDelay].
 //
 // # Memory
 //

@@ -89,7 +89,7 @@ func newInformer[T Object](of target, opts WatchOptions) (*Informer[T], error) {
 		return nil, fmt.Errorf("watch %s: %w", of.resource, err)
 	}
 	source := of.source(scope)
-	listWatch := listwatch.New(source, listwatch.Options{Transform: opts.Transform})
+	listWatch := listwatch.New(source, listwatch.Options{Transform: opts.Transform, MaxRetryDelay: opts.MaxRetryDelay})
 
 	indexers := cache.Indexers{} // never nil, or AddIndexers would panic
 	maps.Copy(indexers, opts.Indexers)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/oarlock-go/oarlock/internal/retry"
 	"github.com/oarlock-go/oarlock/selector"
 )
 
@@ -40,6 +41,11 @@ type WatchOptions struct {
 	// It must return an object of the same type, namespace and name. If it fails, the object is cached as
 	// the transform left it, and [Informer.Err] and [WaitForSync] report the failure.
 	Transform cache.TransformFunc
+
+	// MaxRetryDelay is the longest pause between two attempts at a failing request. If it is set, the pause
+	// doubles up to it after any error. Zero means up to 30 seconds, but at most 3 while the server is
+	// unreachable or may be restarting. A longer Retry-After from the server is always honoured.
+	MaxRetryDelay time.Duration
 }
 
 // A scope is the part of each request that comes from WatchOptions.
@@ -99,7 +105,7 @@ func (o WatchOptions) validate() error {
 			return fmt.Errorf("the indexer %q is nil", name)
 		}
 	}
-	return nil
+	return retry.CheckMaxDelay(o.MaxRetryDelay)
 }
 
 func (s scope) withSelectors(opts metav1.ListOptions) metav1.ListOptions {

@@ -30,7 +30,6 @@ func outages() map[string]error {
 	return map[string]error{
 		"refused":      errDown,
 		"unavailable":  apierrors.NewServiceUnavailable("no backend"),
-		"overloaded":   apierrors.NewTooManyRequests("slow down", 1),
 		"broken":       apierrors.NewInternalError(io.ErrClosedPipe),
 		"unauthorized": apierrors.NewUnauthorized("token expired"),
 		"cut off":      io.EOF,
@@ -176,7 +175,7 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 // synctest fails a test that leaves a goroutine behind.
 func TestCancellingStopsAtOnce(t *testing.T) {
 	states := outages()
-	states["healthy"] = nil
+	states["healthy"], states["overloaded"] = nil, apierrors.NewTooManyRequests("slow down", 1)
 	for name, outage := range states {
 		t.Run(name, func(t *testing.T) {
 			inBothModes(t, func(t *testing.T, s *server) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 	"testing"
@@ -44,6 +45,8 @@ type server struct {
 	failures map[string]error // by "list", "watch" or "stream"
 	watchers []*watch.RaceFreeFakeWatcher
 	requests []request
+	// fillWatch, if set, decides all that a new watch sends.
+	fillWatch func(*watch.RaceFreeFakeWatcher)
 }
 
 type request struct {
@@ -107,6 +110,13 @@ func (s *server) watch(opts metav1.ListOptions) (watch.Interface, error) {
 	}
 
 	w := watch.NewRaceFreeFake()
+	if s.fillWatch != nil {
+		s.fillWatch(w)
+		return w, nil
+	}
+	if from, _ := strconv.Atoi(opts.ResourceVersion); from > s.version {
+		return w, nil // a server sends nothing until it has reached that version
+	}
 	s.watchers = append(s.watchers, w)
 	if verb == "stream" {
 		for _, pod := range s.pods {

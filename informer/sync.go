@@ -22,8 +22,10 @@ type Syncer interface {
 //
 // It returns as soon as the server refuses one: Forbidden, Unauthorized, a resource that is not served
 // (NotFound) or a bad selector (BadRequest). The error names the verb and the resource, and wraps the
-// server's. It also fails for an informer that stops first, or whose transform has failed. It waits
-// through outages, and when ctx ends, it names each informer that has not synced, and why.
+// server's. It also fails for an informer that stops first, or whose transform has failed.
+//
+// It waits through outages, and through the Forbidden that a restarted server answers until it has loaded
+// its roles. When ctx ends, it names each informer that has not synced, and why.
 //
 // The informers keep retrying after an error. To wait for a permission or a CRD to arrive, call
 // WaitForSync in a loop: each refusal is returned only once, so the next call blocks until the server

@@ -47,11 +47,11 @@ func TestWaitForSyncReturnsARefusalAtOnceAndRecovers(t *testing.T) {
 
 				pass(10 * time.Minute)
 				require.ErrorIs(t, inf.Err(), c.err)
-				assert.Less(t, len(s.taken()), 400, "requests in ten minutes")
+				assert.LessOrEqual(t, len(s.taken()), 45, "requests in ten minutes")
 
 				s.send(watch.Added, pod("a"))
 				s.fail(nil, both...)
-				pass(5 * time.Second)
+				pass(31 * time.Second)
 				require.NoError(t, inf.Err())
 				require.NoError(t, informer.WaitForSync(t.Context(), inf))
 				assert.Equal(t, []string{"a"}, names(inf))

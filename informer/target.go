@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // A target is the resource that an informer watches, before any scope is applied.
@@ -23,7 +24,7 @@ type target struct {
 // source returns the objects of the target that are in scope.
 func (t target) source(s scope) listwatch.Source {
 	all := t.open(s.namespace)
-	return listwatch.Source{
+	source := listwatch.Source{
 		Name: s.describe(t.resource), Kind: t.kind, Example: t.example, Client: t.client,
 		List: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 			return all.List(ctx, s.withSelectors(opts))
@@ -32,6 +33,15 @@ func (t target) source(s scope) listwatch.Source {
 			return all.Watch(ctx, s.withSelectors(opts))
 		},
 	}
+	if !object.IsBuiltInGroup(t.resource.Group) {
+		// While a conversion webhook is down, the server cannot fill its watch cache, and puts off every request
+		// that needs it. Only a paged list without selectors goes to etcd, and fails with the webhook's name.
+		source.Diagnose = func(ctx context.Context) error {
+			_, err := all.List(ctx, metav1.ListOptions{Limit: 100})
+			return err
+		}
+	}
+	return source
 }
 
 // A resourceClient is the part of a client for one resource that an informer calls.

@@ -10,12 +10,16 @@ package listwatch
 import (
 	"context"
 	"errors"
+	"sync/atomic"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
 // A Source is a collection on the API server. Its functions apply the namespace and the selectors.
@@ -26,12 +30,17 @@ type Source struct {
 	Client  any            // the top-level client, which knows whether it can stream a list
 	List    func(context.Context, metav1.ListOptions) (runtime.Object, error)
 	Watch   func(context.Context, metav1.ListOptions) (watch.Interface, error)
+
+	// Diagnose is optional. It makes a request whose error may say why a list is getting nowhere.
+	Diagnose func(context.Context) error
 }
 
 // Options configure a ListWatch.
 type Options struct {
 	// Transform runs once on each object, before the reflector sees it.
 	Transform cache.TransformFunc
+	// MaxRetryDelay is [retry.Pacer.MaxDelay].
+	MaxRetryDelay time.Duration
 }
 
 // A ListWatch lists and watches a Source for one reflector, and knows whether that reflector's store is
@@ -39,6 +48,11 @@ type Options struct {
 type ListWatch struct {
 	source Source
 	status statusTracker
+	pacer  retry.Pacer
+	outage retry.Outage
+
+	rolledBack   atomic.Bool  // the next list must not ask for the reflector's resourceVersion
+	shortWatches shortWatches // needs no lock, as each stream is stopped before the next is opened
 
 	// These do not change once it runs.
 	opts    Options
@@ -47,7 +61,9 @@ type ListWatch struct {
 
 // New returns a ListWatch that is not yet running.
 func New(source Source, opts Options) *ListWatch {
-	return &ListWatch{source: source, opts: opts, status: statusTracker{name: source.Name}}
+	lw := &ListWatch{source: source, opts: opts, status: statusTracker{name: source.Name}}
+	lw.pacer.MaxDelay, lw.pacer.Outage = opts.MaxRetryDelay, &lw.outage
+	return lw
 }
 
 // Status returns the current state. It makes no request.
@@ -56,15 +72,7 @@ func (lw *ListWatch) Status() Status { return lw.status.get() }
 // RunReflector keeps store up to date until ctx ends. It costs less than an informer, as it has no queue
 // and no handlers.
 func (lw *ListWatch) RunReflector(ctx context.Context, store cache.ReflectorStore) {
-	lw.run(ctx, func(ctx context.Context) {
-		reflector := lw.newReflector(store)
-		for ctx.Err() == nil {
-			if err := reflector.ListAndWatchWithContext(ctx); err != nil {
-				lw.handleReflectorError(ctx, reflector, err)
-			}
-			lw.pauseBeforeRelist(ctx)
-		}
-	})
+	lw.run(ctx, lw.newReflector(store).RunWithContext)
 }
 
 func (lw *ListWatch) run(ctx context.Context, reflect func(context.Context)) {

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
+	"io"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/klog/v2"
 
@@ -18,22 +17,39 @@ import (
 )
 
 const (
-	// minPause is the shortest time between two attempts. Jitter makes each up to twice as long.
-	minPause = 750 * time.Millisecond
-	// The reflector waits before each new list, and twice as long for each further one in backOffMemory.
-	backOffMemory = 2 * time.Minute
-	// An outage that lasts for longOutage is likely to be a restart, after which no watch can resume.
+	// A server's own timeout can be raised for huge lists, so ours doubles each time that a list exceeds it.
+	maxListTimeout = 10 * time.Minute
+
+	// The reflector waits before each new list, and twice as long for each further one in this time.
+	reflectorBackoffReset = 2 * time.Minute
+	// An outage this long is probably a restart, after which the server cannot resume a watch.
 	longOutage = 5 * time.Second
 )
 
-// errRelist sends the reflector to a new list. It is no failure.
-var errRelist = errors.New("list again")
+// errRelist makes the reflector list again. It is the one error that a reflector does not log.
+var errRelist = io.EOF
 
 func (lw *ListWatch) list(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-	list, err := withRetries(ctx, lw, "list", needsNewList, func() (runtime.Object, error) { return lw.source.List(ctx, opts) })
+	if opts.ResourceVersionMatch == metav1.ResourceVersionMatchExact {
+		// client-go's consistency detector is checking a streamed list. The result is not for the cache.
+		list, err := lw.source.List(ctx, opts)
+		if err != nil {
+			return nil, err
+		}
+		return lw.transformList(ctx, list)
+	}
+
+	opts = lw.startList(ctx, opts)
+	defer lw.diagnoseIfSlow(ctx)()
+	var list runtime.Object
+	release, err := lw.withRetries(ctx, "list", retry.IsExpired, func(ctx context.Context) (err error) {
+		list, err = lw.source.List(ctx, opts)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
+	release()
 	if opts.Continue == "" {
 		lw.status.relisting()
 	}
@@ -41,73 +57,106 @@ func (lw *ListWatch) list(ctx context.Context, opts metav1.ListOptions) (runtime
 		return nil, err
 	}
 	if page, ok := list.(metav1.ListInterface); ok && page.GetContinue() == "" {
+		lw.rolledBack.Store(false)
 		lw.status.listed()
 	}
 	return list, nil
 }
 
 func (lw *ListWatch) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-	listing := opts.SendInitialEvents != nil && *opts.SendInitialEvents
-	giveUp, began := needsNewList, time.Now()
-	if listing {
-		// A server that answers and will not stream may still list, which the reflector tries at once.
-		giveUp = func(err error) bool { return needsNewList(err) || !isOutage(err) }
-	} else if lw.status.relistedWithin(backOffMemory) {
-		// One more list would come after a long wait. Better that the reflector waits during the outage.
-		giveUp = func(err error) bool {
-			return needsNewList(err) || isDown(err) && time.Since(began) > longOutage
-		}
+	if opts.SendInitialEvents != nil && *opts.SendInitialEvents {
+		return lw.streamList(ctx, opts)
 	}
-	w, err := withRetries(ctx, lw, "watch", giveUp, func() (watch.Interface, error) {
-		w, err := lw.source.Watch(ctx, opts)
-		if err == nil && reflect.TypeOf(w) == reflect.TypeOf(watch.NewEmptyWatch()) {
-			// This is how client-go reports a request that was cut off or timed out.
-			return nil, errors.New("the connection was closed or timed out before the API server answered")
-		}
-		return w, err
+	// After a recent list, the reflector would wait long before the next. If that one will probably be
+	// needed, it is better that the reflector does its waiting now, during the outage.
+	relisted, began := lw.status.relistedWithin(reflectorBackoffReset), time.Now()
+	s, err := lw.openStream(ctx, opts, func(err error) bool {
+		return retry.IsExpired(err) || relisted && isDown(err) && time.Since(began) > longOutage
 	})
-	if err != nil && !listing && isDown(err) {
-		return nil, errRelist // given the error itself, the reflector would wait and then try to resume
-	} else if err != nil {
+	if err == nil {
+		return s.start(ctx), nil
+	}
+	if retry.IsExpired(err) {
+		lw.expired(ctx, err)
+	}
+	return nil, errRelist // given "connection refused", the reflector would wait and then resume the watch
+}
+
+// streamList opens a watch that starts with the whole list.
+func (lw *ListWatch) streamList(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	opts = lw.startList(ctx, opts)
+	defer lw.diagnoseIfSlow(ctx)()
+	s, err := lw.openStream(ctx, opts, func(err error) bool {
+		if retry.IsExpired(err) {
+			return opts.ResourceVersion != "" // the reflector then asks for the latest version
+		}
+		// A server that is well, but refuses to stream, may still list. The reflector tries that at once.
+		return !isDown(err) && !isOverloaded(err) && !lw.outage.MayBeStarting(err)
+	})
+	if err != nil {
 		return nil, err
 	}
-	if listing {
-		lw.status.relisting()
-	}
-	return lw.relay(ctx, w, listing), nil
+	lw.status.relisting()
+	s.listing = true
+	return s.start(ctx), nil
 }
 
-// withRetries repeats a request until it succeeds, ctx ends, or it fails in a way that giveUp accepts.
-func withRetries[T any](ctx context.Context, lw *ListWatch, verb string, giveUp func(error) bool, request func() (T, error)) (T, error) {
-	for answers := 0; ; {
-		result, err := request()
-		if err == nil || giveUp(err) {
-			return result, err
+// startList paces a list, and returns the options to send.
+func (lw *ListWatch) startList(ctx context.Context, opts metav1.ListOptions) metav1.ListOptions {
+	if last := lw.status.lastFailure(); last != nil && opts.Continue == "" {
+		lw.pacer.StillFailing() // the reflector has been backing off
+		if lw.shortWatches.repeated() {
+			// Lists may succeed, but the watches after them do not, so a list costs as much as a failure.
+			delay, _ := lw.pacer.Failed(last)
+			retry.Sleep(ctx, delay)
 		}
-		lw.report(ctx, verb, err)
-		if isAnswer(err) {
-			answers++
+	}
+	if lw.rolledBack.Load() {
+		opts.ResourceVersion = "" // the server would wait for the reflector's version, which it no longer has
+	}
+	return opts
+}
+
+func (lw *ListWatch) openStream(ctx context.Context, opts metav1.ListOptions, giveUp func(error) bool) (s *stream, err error) {
+	s = &stream{lw: lw, opts: opts}
+	s.release, err = lw.withRetries(ctx, "watch", giveUp, func(ctx context.Context) (err error) {
+		s.in, err = retry.CheckWatch(lw.source.Watch(ctx, opts))
+		if retry.IsUnreachable(err) {
+			lw.shortWatches = shortWatches{} // the last watch ended because the server went down
 		}
-		if !retry.Sleep(ctx, pause(err, answers)) {
-			return result, ctx.Err()
+		return err
+	})
+	return s, err
+}
+
+// withRetries repeats a request until it succeeds, ctx ends, or it fails with an error that giveUp accepts.
+// After a success, the request's context stays valid until release is called.
+func (lw *ListWatch) withRetries(ctx context.Context, verb string, giveUp func(error) bool, request func(context.Context) error) (release func(), _ error) {
+	for timeout := retry.RequestTimeout; ; {
+		requestCtx, cancel := context.WithCancel(ctx)
+		err := lw.pacer.AttemptWithin(requestCtx, timeout, request)
+		if err == nil {
+			return cancel, nil
+		}
+		cancel()
+		if giveUp(err) {
+			return nil, err
+		}
+		if verb == "list" && errors.Is(err, retry.ErrTimedOut) {
+			timeout = min(2*timeout, maxListTimeout)
+		}
+		if !lw.backOff(ctx, verb, err) {
+			return nil, ctx.Err()
 		}
 	}
 }
 
-// pause is how long to wait after err. A server that is down is asked briskly, as that costs it
-// nothing. One that keeps answering with errors is asked half as often, and never sooner than it said.
-func pause(err error, answers int) time.Duration {
-	least := minPause
-	if answers > 3 || apierrors.IsTooManyRequests(err) {
-		least *= 2
-	}
-	jitter := wait.Jitter(least, 1) - least
-	seconds, _ := apierrors.SuggestsClientDelay(err)
-	return max(least, time.Duration(seconds)*time.Second) + jitter
+// backOff reports a failure, and waits as long as the policy says. It returns false if ctx ended first.
+func (lw *ListWatch) backOff(ctx context.Context, verb string, err error) bool {
+	delay, _ := lw.pacer.Failed(err)
+	lw.report(ctx, verb, err)
+	return retry.Sleep(ctx, delay)
 }
-
-// pauseBeforeRelist stands in for the pause that a reflector makes when it runs its own loop.
-func (lw *ListWatch) pauseBeforeRelist(ctx context.Context) { retry.Sleep(ctx, pause(nil, 0)) }
 
 // report records a failure, unless it comes from the end of ctx. Of a run of failures, only the first is
 // logged as an error.
@@ -116,30 +165,24 @@ func (lw *ListWatch) report(ctx context.Context, verb string, cause error) {
 		return
 	}
 	err := fmt.Errorf("%s %s: %w", verb, lw.source.Name, cause)
-	news := lw.status.fail(err, retry.IsLasting(cause))
+	isNew := lw.status.fail(err, retry.IsLasting(cause) && !lw.outage.MayBeStarting(cause))
 	switch {
 	case lw.onError != nil:
 		lw.onError(ctx, err)
-	case news && !needsNewList(cause):
+	case isNew && !retry.IsExpired(cause):
 		klog.FromContext(ctx).Error(err, "Cache is not being kept fresh, retrying")
 	default:
 		klog.FromContext(ctx).V(4).Info("Cache is not being kept fresh, retrying", "err", err)
 	}
 }
 
-// needsNewList reports whether the request's resourceVersion is of no more use. Only the reflector can
-// mend that.
-func needsNewList(err error) bool {
-	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) ||
-		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+// isDown reports whether err says that no API server handled the request.
+func isDown(err error) bool {
+	_, answered := retry.Status(err)
+	return !answered || apierrors.IsServiceUnavailable(err)
 }
 
-// isOutage reports whether err is about the server's state, and says nothing of the request.
-func isOutage(err error) bool { return isDown(err) || apierrors.IsTooManyRequests(err) }
-
-func isDown(err error) bool { return !isAnswer(err) || apierrors.IsServiceUnavailable(err) }
-
-func isAnswer(err error) bool {
-	_, answered := retry.Status(err)
-	return answered
+func isOverloaded(err error) bool {
+	_, hasRetryAfter := apierrors.SuggestsClientDelay(err)
+	return hasRetryAfter || apierrors.IsTooManyRequests(err)
 }

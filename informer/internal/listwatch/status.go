@@ -40,6 +40,7 @@ type statusTracker struct {
 	mu                        sync.Mutex
 	started, stopped, watched bool
 	failure                   error
+	diagnosis                 error // more on the failure, or on a request that hangs
 	refused                   bool
 	refusals                  uint64
 	closedAt                  time.Time // zero while a watch is open
@@ -55,6 +56,9 @@ func (t *statusTracker) get() Status {
 		t.changed = make(chan struct{})
 	}
 	s := Status{Started: t.started, Stopped: t.stopped, Watched: t.watched, Err: t.currentFailure(), Changed: t.changed}
+	if s.Err != nil && t.diagnosis != nil && !t.refused {
+		s.Err = fmt.Errorf("%w; a plain list fails with: %w", s.Err, t.diagnosis)
+	}
 	if t.refused {
 		s.Refusals = t.refusals
 	}
@@ -70,7 +74,7 @@ func (t *statusTracker) get() Status {
 	return s
 }
 
-// currentFailure also sees a request that hangs, or that client-go is repeating without a word.
+// currentFailure is also set for a request that hangs, or that client-go is silently repeating.
 func (t *statusTracker) currentFailure() error {
 	if gap := time.Since(t.closedAt); t.failure == nil && !t.stopped && !t.closedAt.IsZero() && gap > grace {
 		return fmt.Errorf("watch %s: still waiting for the API server after %s", t.name, gap.Round(time.Second))
@@ -114,30 +118,36 @@ func (t *statusTracker) stop() {
 }
 
 // fail reports whether err is the first failure since the last success, or one of another sort.
-func (t *statusTracker) fail(err error, refused bool) (news bool) {
+func (t *statusTracker) fail(err error, refused bool) (isNew bool) {
 	t.update(func() {
-		news = t.failure == nil || refused != t.refused
+		isNew = t.failure == nil || refused != t.refused
 		t.failure, t.refused = err, refused
 		if refused {
 			t.refusals++
 		}
 	})
-	return news
+	return isNew
 }
 
-func (t *statusTracker) failing() bool {
+func (t *statusTracker) failing() bool { return t.lastFailure() != nil }
+
+func (t *statusTracker) lastFailure() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.failure != nil
+	return t.failure
+}
+
+func (t *statusTracker) diagnosed(err error) {
+	t.update(func() { t.diagnosis = err })
 }
 
 // listed records that the cache has just been given the whole current state.
 func (t *statusTracker) listed() {
-	t.update(func() { t.failure, t.refused, t.closedAt = nil, false, time.Now() })
+	t.update(func() { t.failure, t.diagnosis, t.refused, t.closedAt = nil, nil, false, time.Now() })
 }
 
 func (t *statusTracker) watching() {
-	t.update(func() { t.watched, t.failure, t.refused, t.closedAt = true, nil, false, time.Time{} })
+	t.update(func() { t.watched, t.failure, t.diagnosis, t.refused, t.closedAt = true, nil, nil, false, time.Time{} })
 }
 
 func (t *statusTracker) watchClosed() {

@@ -8,31 +8,49 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-
-	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
-// settle is how long a silent watch must stay open before it ends an outage. A restarted server accepts
-// a watch first, and only then says that its resourceVersion is too old.
-const settle = 500 * time.Millisecond
+const (
+	// After a failure, a watch without events must stay open this long before the failure is cleared. A
+	// restarted server accepts a watch first, and only then says that its resourceVersion is too old.
+	probation = 500 * time.Millisecond
+	// A streamed list that sends nothing for this long is given up for a plain list.
+	listStall = 20 * time.Second
+	// The server ends a watch at the timeout that was asked for. If it is this much later, the connection is dead.
+	timeoutSlack = 30 * time.Second
+)
 
-// A stream passes the events of one watch to the reflector, and records what they say of its health.
+// A stream passes the events of one watch to the reflector, and records in the status what they show.
 type stream struct {
 	lw      *ListWatch
-	listing bool // the events so far are the initial state
+	opts    metav1.ListOptions
+	in      watch.Interface
+	release func() // ends the request
 	out     chan watch.Event
-	cancel  context.CancelFunc
-	done    chan struct{}
+
+	listing    bool      // the events so far are the initial list
+	began      time.Time // of the watch, or the end of its list
+	events     int       // since began
+	progressed bool      // one of those events brought something new
+
+	cancel context.CancelFunc
+	done   chan struct{}
 }
 
-func (lw *ListWatch) relay(ctx context.Context, in watch.Interface, listing bool) watch.Interface {
-	ctx, cancel := context.WithCancel(ctx)
-	s := &stream{lw: lw, listing: listing, out: make(chan watch.Event), cancel: cancel, done: make(chan struct{})}
+// start returns the watch for the reflector. Unlike a watch.ProxyWatcher, its Stop waits for the goroutine,
+// so that a stream can never change the status after the next one has opened.
+func (s *stream) start(ctx context.Context) watch.Interface {
+	ctx, s.cancel = context.WithCancel(ctx)
+	s.out, s.done, s.began = make(chan watch.Event), make(chan struct{}), time.Now()
 	go func() {
 		defer close(s.done)
-		defer in.Stop()
-		s.run(ctx, in.ResultChan())
-		lw.status.watchClosed()
+		err := s.relay(ctx)
+		s.in.Stop()
+		s.release()
+		s.lw.status.watchClosed()
+		if ctx.Err() == nil {
+			s.ended(ctx, err)
+		}
 		// The reflector sees the end of ctx for itself, and would log a closed channel as a fault.
 		if ctx.Err() == nil {
 			close(s.out)
@@ -48,44 +66,73 @@ func (s *stream) Stop() {
 	<-s.done
 }
 
-func (s *stream) run(ctx context.Context, in <-chan watch.Event) {
-	status := &s.lw.status
-	var settled <-chan time.Time // not nil while the watch has yet to prove itself
+// relay returns when the watch ends, with nil if the server gave no reason.
+func (s *stream) relay(ctx context.Context) error {
+	// Each channel is nil unless that check is due.
+	var proved, stalled, silent, overdue <-chan time.Time
 	switch {
 	case s.listing:
-	case status.failing():
-		settled = time.After(settle)
+		stalled = time.After(listStall)
+	case s.lw.status.failing():
+		proved, silent = time.After(probation+2*s.lw.shortWatches.lastDuration), time.After(bookmarkOverdue)
 	default:
-		status.watching()
+		s.lw.status.watching()
+	}
+	if seconds := s.opts.TimeoutSeconds; seconds != nil {
+		overdue = time.After(time.Duration(*seconds)*time.Second + timeoutSlack)
 	}
 
-	for {
+	for eventsBefore := 0; ; {
 		select {
 		case <-ctx.Done():
-			return
-		case <-settled:
-			settled = nil
-			status.watching()
-		case event, open := <-in:
-			switch {
-			case !open:
-				s.closed(ctx)
-				return
-			case event.Type == watch.Error:
-				s.failed(ctx, event)
-				return
-			case event.Type != watch.Bookmark:
-				event.Object = s.lw.transformEvent(ctx, event)
+			return nil
+		case <-overdue:
+			return nil
+		case <-proved:
+			proved = nil
+			s.lw.status.watching()
+		case <-stalled:
+			if s.events == eventsBefore {
+				return errors.New("the streamed list has stalled")
 			}
-			if !s.send(ctx, event) {
-				return
+			stalled, eventsBefore = time.After(listStall), s.events
+		case <-silent:
+			if err := s.lw.checkForRollback(ctx, s.opts.ResourceVersion); err != nil {
+				return err
 			}
-			if settled != nil || s.listing && endsList(event) {
-				settled, s.listing = nil, false
-				status.watching()
+		case event, open := <-s.in.ResultChan():
+			if !open {
+				return nil
+			}
+			if event.Type == watch.Error {
+				return apierrors.FromObject(event.Object)
+			}
+			wasListing := s.listing
+			if !s.forward(ctx, event) {
+				return nil
+			}
+			if silent = nil; wasListing && !s.listing || proved != nil && s.progressed {
+				proved, stalled = nil, nil
+				s.lw.status.watching()
 			}
 		}
 	}
+}
+
+// forward reports false if ctx ended first.
+func (s *stream) forward(ctx context.Context, event watch.Event) bool {
+	s.events++
+	switch bookmark, _ := event.Object.(metav1.Object); {
+	case event.Type != watch.Bookmark:
+		event.Object, s.progressed = s.lw.transformEvent(ctx, event), true
+	case bookmark == nil:
+	case s.listing && bookmark.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true":
+		s.listing, s.began, s.events, s.progressed = false, time.Now(), 0, false
+		s.lw.rolledBack.Store(false)
+	case bookmark.GetResourceVersion() != s.opts.ResourceVersion:
+		s.progressed = true
+	}
+	return s.send(ctx, event)
 }
 
 func (s *stream) send(ctx context.Context, event watch.Event) bool {
@@ -95,39 +142,4 @@ func (s *stream) send(ctx context.Context, event watch.Event) bool {
 	case s.out <- event:
 		return true
 	}
-}
-
-// closed paces the reflector, which starts a list that was cut short again without any pause.
-func (s *stream) closed(ctx context.Context) {
-	if s.listing {
-		err := errors.New("the stream ended before the list did")
-		s.lw.report(ctx, "watch", err)
-		retry.Sleep(ctx, pause(err, 0))
-	}
-}
-
-func (s *stream) failed(ctx context.Context, event watch.Event) {
-	err := apierrors.FromObject(event.Object)
-	s.lw.status.watchClosed()
-	switch {
-	case apierrors.IsTooManyRequests(err):
-		// The reflector would ignore Retry-After. Once the watch closes, it opens the same one again.
-		s.lw.report(ctx, "watch", err)
-		retry.Sleep(ctx, pause(err, 0))
-	case s.listing:
-		// The reflector falls back to a plain list at once, and that decides.
-		s.send(ctx, event)
-	case apierrors.HasStatusCause(err, "ClientWatchDecoding"):
-		// Most often the connection broke, which calls for no new list. If it is an event that cannot be
-		// read, the next watch ends at once, and then the reflector does list.
-		s.lw.report(ctx, "watch", err)
-	default:
-		s.lw.report(ctx, "watch", err)
-		s.send(ctx, event)
-	}
-}
-
-func endsList(event watch.Event) bool {
-	obj, ok := event.Object.(metav1.Object)
-	return ok && event.Type == watch.Bookmark && obj.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true"
 }

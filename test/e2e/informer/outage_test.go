@@ -1,0 +1,115 @@
+package informer_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/oarlock-go/oarlock/informer"
+	"github.com/oarlock-go/oarlock/test/controlplane"
+)
+
+const convertedCRD = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: gizmos.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {plural: gizmos, kind: Gizmo}
+  versions:
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
+  - {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}
+`
+
+func TestAConversionWebhookThatIsDownIsNamed(t *testing.T) {
+	t.Parallel()
+	v1, err := cluster.InstallCRD(t.Context(), convertedCRD)
+	require.NoError(t, err)
+	namespace, v2 := cluster.Namespace(t), v1.GroupResource().WithVersion("v2")
+	_, err = cluster.Dynamic.Resource(v1).Namespace(namespace).Create(t.Context(), &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "example.com/v1", "kind": "Gizmo", "metadata": map[string]any{"name": "a", "labels": map[string]any{"app": "a"}}}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+
+	convertBy := func(conversion map[string]any) {
+		patch, err := json.Marshal(map[string]any{"spec": map[string]any{"conversion": conversion}})
+		require.NoError(t, err)
+		crds := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+		_, err = cluster.Dynamic.Resource(crds).Patch(t.Context(), "gizmos.example.com", types.MergePatchType, patch, metav1.PatchOptions{})
+		require.NoError(t, err)
+	}
+	// The server finds no such Service, so it dials nothing.
+	convertBy(map[string]any{"strategy": "Webhook", "webhook": map[string]any{"conversionReviewVersions": []string{"v1"},
+		"clientConfig": map[string]any{"service": map[string]any{"namespace": namespace, "name": "absent"}}}})
+	require.Eventually(t, func() bool {
+		_, err := cluster.Dynamic.Resource(v2).Namespace(namespace).Get(t.Context(), "a", metav1.GetOptions{})
+		return err != nil && strings.Contains(err.Error(), "conversion webhook")
+	}, patience, tick)
+
+	inf, err := informer.NewDynamicInformer(cluster.Dynamic, v2, informer.WatchOptions{Namespace: namespace, Labels: labels.Set{"app": "a"}.AsSelector()})
+	require.NoError(t, err)
+	start := time.Now()
+	run(t, inf)
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.ErrorContains(t, inf.Err(), "conversion webhook") }, 30*time.Second, tick)
+	t.Logf("after %s: %v", time.Since(start), inf.Err())
+
+	convertBy(map[string]any{"strategy": "None", "webhook": nil})
+	awaitNames(t, inf, "a")
+}
+
+func TestForbiddenInformersLeaveTheirClientsetToOthers(t *testing.T) {
+	t.Parallel()
+	var lists atomic.Int64
+	user := cluster.NewUser(t)
+	client := kubernetes.NewForConfigOrDie(controlplane.Intercepted(user.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.URL.Query().Get("watch") == "" {
+			lists.Add(1)
+		}
+		return next.RoundTrip(r)
+	}))
+	const informers = 50
+	for n := range informers {
+		inf, err := informer.NewInformer(client, &corev1.ConfigMap{}, informer.WatchOptions{Namespace: fmt.Sprint("forbidden-", n)})
+		require.NoError(t, err)
+		assert.True(t, apierrors.IsForbidden(refusal(t, run(t, inf))))
+	}
+	// The pauses are at least 1, 2, 4 and 8 seconds. Without a backoff there would be over ten lists each.
+	lists.Store(0)
+	time.Sleep(14 * time.Second)
+	assert.LessOrEqual(t, lists.Load(), int64(4*informers))
+}
+
+func TestWaitForSyncGetsThroughARestartAsAUser(t *testing.T) {
+	namespace := cluster.Namespace(t)
+	createConfigMap(t, namespace, "a")
+	user := cluster.NewUser(t, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"list", "watch"}})
+	cluster.StopAPIServer()
+
+	// Many quick informers make it likely that one meets the server before it has loaded its roles.
+	var all []informer.Syncer
+	for range 20 {
+		inf := run(t, configMaps(t, user.Config, informer.WatchOptions{Namespace: namespace, MaxRetryDelay: 200 * time.Millisecond}))
+		all = append(all, inf)
+	}
+	result := make(chan error, 1)
+	go func() { result <- informer.WaitForSync(patiently(t), all...) }()
+	require.NoError(t, cluster.StartAPIServer(context.Background()))
+	require.NoError(t, <-result)
+}
