@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,8 +27,8 @@ import (
 
 const secretField = ".spec.tls.secretName"
 
-// byName compares the index with the ways in which a controller-runtime map
-// function finds the Ingresses that name a Secret.
+// byName compares the index with the fastest ways in which client-go and
+// controller-runtime find the Ingresses that name a Secret.
 func byName(ctx context.Context) error {
 	ctrllog.SetLogger(klog.Background())
 	small, err := compareNames(ctx, base, "Ten referrers among 10,000")
@@ -69,45 +68,53 @@ func compareNames(ctx context.Context, n int, work string) (costs, error) {
 		return costs{}, err
 	}
 
-	cost := measure(ours.event)
-	for _, peer := range []struct {
-		name            string
-		indexed, noCopy bool
-		target          float64
-	}{
-		{name: "controller-runtime, list and scan", target: 2000},
-		{name: "controller-runtime's field index", indexed: true, target: 2},
-		{name: "the field index with UnsafeDisableDeepCopy", indexed: true, noCopy: true},
-	} {
-		event := func(i int) int {
-			return countReferrers(ctx, reader, secrets[i%len(secrets)], peer.indexed, peer.noCopy)
-		}
-		if err := errors.Join(agree(ours.event, event), ctx.Err()); err != nil {
+	indexer := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{secretField: secretKeys})
+	for _, ingress := range ingresses {
+		if err := indexer.Add(ingress); err != nil {
 			return costs{}, err
 		}
-		report.Print(report.Row{Work: work, Against: peer.name, Unit: "µs", Ours: cost, Theirs: measure(event), MinRatio: peer.target})
+	}
+
+	cost := measure(ours.event)
+	for _, peer := range []struct {
+		name  string
+		event contender
+	}{
+		{"client-go's Indexer.IndexKeys", func(i int) int { return countKeys(indexer, secrets[i%len(secrets)]) }},
+		{"controller-runtime's field index, without copies", func(i int) int { return countListed(ctx, reader, secrets[i%len(secrets)]) }},
+	} {
+		if err := errors.Join(agree(ours.event, peer.event), ctx.Err()); err != nil {
+			return costs{}, err
+		}
+		report.Print(report.Row{Work: work, Against: peer.name, Unit: "µs", Ours: cost, Theirs: measure(peer.event)})
 	}
 	return costs{ours: cost, hot: measure(hot(ours.event)), cpu: ours.cpu, memory: ours.memory}, nil
 }
 
-func countReferrers(ctx context.Context, reader client.Reader, secret *corev1.Secret, useIndex, noCopy bool) (woken int) {
-	options := []client.ListOption{client.InNamespace(secret.Namespace)}
-	if useIndex {
-		options = append(options, client.MatchingFields{secretField: secret.Name})
+func secretKeys(obj any) (keys []string, _ error) {
+	ingress := obj.(*networkingv1.Ingress)
+	for _, tls := range ingress.Spec.TLS {
+		keys = append(keys, ingress.Namespace+"/"+tls.SecretName)
 	}
-	if noCopy {
-		options = append(options, client.UnsafeDisableDeepCopy)
-	}
-	var list networkingv1.IngressList
-	if err := reader.List(ctx, &list, options...); err != nil {
+	return keys, nil
+}
+
+// countKeys does not split the keys, since a work queue can take them as they are.
+func countKeys(indexer cache.Indexer, secret *corev1.Secret) int {
+	keys, err := indexer.IndexKeys(secretField, secret.Namespace+"/"+secret.Name)
+	if err != nil {
 		panic(err)
 	}
-	for i := range list.Items {
-		if useIndex || slices.ContainsFunc(list.Items[i].Spec.TLS, func(tls networkingv1.IngressTLS) bool { return tls.SecretName == secret.Name }) {
-			woken++
-		}
+	return len(keys)
+}
+
+func countListed(ctx context.Context, reader client.Reader, secret *corev1.Secret) int {
+	var list networkingv1.IngressList
+	err := reader.List(ctx, &list, client.InNamespace(secret.Namespace), client.MatchingFields{secretField: secret.Name}, client.UnsafeDisableDeepCopy)
+	if err != nil {
+		panic(err)
 	}
-	return woken
+	return len(list.Items)
 }
 
 // filledCache returns controller-runtime's own cache, fed from memory in place of a server.
