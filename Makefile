@@ -2,7 +2,7 @@
 .NOTPARALLEL:
 .PHONY: test race vet lint api e2e bench soak fuzz cluster
 
-MODULES := . test examples/controllerruntime
+MODULES := . ctrlruntime test examples/controllerruntime
 SUITES ?= apply bundle cache status references
 FUZZTIME ?= 1m
 GOLANGCI_LINT ?= golangci-lint
@@ -14,9 +14,11 @@ $(foreach name,$(DATA),$(eval export override $(name) := $(abspath $($(name)))))
 # Unit tests and Examples, on fakes. They need only Go.
 test:
 	go test ./...
+	cd ctrlruntime && go test ./...
 
 race:
 	go test -race ./...
+	cd ctrlruntime && go test -race ./...
 
 # The type check. It covers the benchmarks too.
 vet:
