@@ -3,6 +3,7 @@ package informer
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
+	"github.com/oarlock-go/oarlock/informer/internal/optional"
 )
 
 // Object is a pointer to an API object, such as *corev1.Pod.
@@ -32,6 +34,11 @@ type Informer[T Object] struct {
 	name      string
 	kind      string
 	resource  schema.GroupResource
+
+	namespace   string
+	objectType  reflect.Type
+	optional    *optional.Resource  // nil without WatchOptions.Optional
+	metricsName *cache.InformerName // reserved for this informer alone, or nil
 
 	reportedRefusals atomic.Uint64 // Status.Refusals when WaitForSync last returned a refusal
 }
@@ -89,11 +96,18 @@ func newInformer[T Object](of target, opts WatchOptions) (*Informer[T], error) {
 		return nil, fmt.Errorf("watch %s: %w", of.resource, err)
 	}
 	source := of.source(scope)
+	var served *optional.Resource
+	if opts.Optional {
+		source, served = optional.Wrap(source)
+	}
 	listWatch := listwatch.New(source, listwatch.Options{Transform: opts.Transform, MaxRetryDelay: opts.MaxRetryDelay})
 
 	indexers := cache.Indexers{} // never nil, or AddIndexers would panic
 	maps.Copy(indexers, opts.Indexers)
-	shared, err := listwatch.NewInformer(listWatch, cache.SharedIndexInformerOptions{ResyncPeriod: opts.ResyncPeriod, Indexers: indexers})
+	identity, metricsName := opts.metricsIdentity(of.resource.WithVersion(of.version))
+	shared, err := listwatch.NewInformer(listWatch, cache.SharedIndexInformerOptions{
+		ResyncPeriod: opts.ResyncPeriod, Indexers: indexers, Identifier: identity, InformerMetricsProvider: opts.InformerMetricsProvider,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("watch %s: %w", source.Name, err)
 	}
@@ -104,5 +118,10 @@ func newInformer[T Object](of target, opts WatchOptions) (*Informer[T], error) {
 		name:      source.Name,
 		kind:      of.kind,
 		resource:  of.resource,
+
+		namespace:   scope.namespace,
+		objectType:  reflect.TypeOf(of.example),
+		optional:    served,
+		metricsName: metricsName,
 	}, nil
 }

@@ -42,10 +42,22 @@ type WatchOptions struct {
 	// the transform left it, and [Informer.Err] and [WaitForSync] report the failure.
 	Transform cache.TransformFunc
 
+	// Optional makes a resource that is not served, such as one whose CRD is not installed, count as synced
+	// and empty until it is; see [Informer.Served]. Every other error, Forbidden included, stays an error.
+	Optional bool
+
+	// InformerName turns on client-go's metrics for the informer's queue and store. Informers of different
+	// resources may share a name. Each namespace of a [MultiNamespace] reports as "name/resource/namespace".
+	InformerName *cache.InformerName
+	// InformerMetricsProvider receives those metrics. Nil means client-go's global provider.
+	InformerMetricsProvider cache.InformerMetricsProvider
+
 	// MaxRetryDelay is the longest pause between two attempts at a failing request. If it is set, the pause
 	// doubles up to it after any error. Zero means up to 30 seconds, but at most 3 while the server is
 	// unreachable or may be restarting. A longer Retry-After from the server is always honoured.
 	MaxRetryDelay time.Duration
+
+	inMultiNamespace bool
 }
 
 // A scope is the part of each request that comes from WatchOptions.
@@ -96,6 +108,9 @@ func (o WatchOptions) validate() error {
 	// A name that no node can have, such as one read with its newline, would sync an empty cache.
 	if problems := validation.IsDNS1123Subdomain(o.Node); o.Node != "" && len(problems) > 0 {
 		return fmt.Errorf("invalid node name %q: %s", o.Node, problems[0])
+	}
+	if o.InformerMetricsProvider != nil && o.InformerName == nil {
+		return errors.New("the option InformerMetricsProvider needs an InformerName")
 	}
 	if o.ResyncPeriod < 0 {
 		return fmt.Errorf("the resync period %s is negative", o.ResyncPeriod)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/client-go/tools/cache"
 
@@ -90,18 +91,23 @@ func (i *Informer[T]) waitForSync(ctx context.Context) (final bool, err error) {
 	if i.listWatch == nil {
 		return true, errors.New("wait for sync: the informer was not made by one of the constructors")
 	}
-	listed, reported := i.HasSyncedChecker().Done(), i.reportedRefusals.Load()
+	return waitForListWatch(ctx, i.name, i.listWatch, i.HasSyncedChecker().Done(), &i.reportedRefusals)
+}
+
+// waitForListWatch is [syncWaiter.waitForSync] for a store that closes filled when it has its first list.
+func waitForListWatch(ctx context.Context, name string, lw *listwatch.ListWatch, filled <-chan struct{}, reportedRefusals *atomic.Uint64) (final bool, err error) {
+	listed, reported := filled, reportedRefusals.Load()
 	for {
-		synced := i.HasSynced() // read first, so that the status includes the failures of that list
-		s := i.listWatch.Status()
+		synced := isClosed(filled) // read first, so that the status includes the failures of that list
+		s := lw.Status()
 		switch {
 		case synced && s.Watched && s.Refusals == 0:
 			return s.TransformErr != nil, s.TransformErr
 		case s.Refusals > reported:
-			i.reportedRefusals.Store(s.Refusals)
+			reportedRefusals.Store(s.Refusals)
 			return true, s.Err
 		case s.Stopped || ctx.Err() != nil:
-			return s.Stopped, whyNotSynced(i.name, s)
+			return s.Stopped, whyNotSynced(name, s)
 		}
 		select {
 		case <-listed:

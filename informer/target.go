@@ -19,6 +19,7 @@ type target struct {
 	example  runtime.Object
 	kind     string
 	resource schema.GroupResource
+	version  string
 }
 
 // source returns the objects of the target that are in scope.
@@ -44,16 +45,10 @@ func (t target) source(s scope) listwatch.Source {
 	return source
 }
 
-// A resourceClient is the part of a client for one resource that an informer calls.
-type resourceClient[L runtime.Object] interface {
-	List(context.Context, metav1.ListOptions) (L, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
-
 // An opener gives the list and watch functions for one namespace, or for all if that is empty.
 type opener func(namespace string) listwatch.Source
 
-func namespaced[L runtime.Object, C resourceClient[L]](open func(namespace string) C) opener {
+func namespaced[L runtime.Object, C ResourceClient[L]](open func(namespace string) C) opener {
 	return func(namespace string) listwatch.Source {
 		c := open(namespace)
 		return listwatch.Source{
@@ -63,6 +58,6 @@ func namespaced[L runtime.Object, C resourceClient[L]](open func(namespace strin
 	}
 }
 
-func clusterWide[L runtime.Object, C resourceClient[L]](open func() C) opener {
+func clusterWide[L runtime.Object, C ResourceClient[L]](open func() C) opener {
 	return namespaced(func(string) C { return open() })
 }

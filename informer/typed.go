@@ -40,24 +40,32 @@ import (
 //   - autoscaling/v2: HorizontalPodAutoscaler
 //   - policy/v1: PodDisruptionBudget
 //
-// For any other type the error wraps [errors.ErrUnsupported]: use [NewDynamicInformer] or
-// [NewMetadataInformer].
+// For any other type the error wraps [errors.ErrUnsupported]: use [NewTypedInformer], [NewCustomInformer],
+// [NewDynamicInformer] or [NewMetadataInformer].
 func NewInformer[T Object](c kubernetes.Interface, resource T, opts WatchOptions) (*Informer[T], error) {
+	of, err := builtInTarget(c, resource)
+	if err != nil {
+		return nil, err
+	}
+	return newInformer[T](of, opts)
+}
+
+func builtInTarget(c kubernetes.Interface, resource runtime.Object) (target, error) {
 	if object.IsNil(c) {
-		return nil, fmt.Errorf("watch %T: the client is nil", resource)
+		return target{}, fmt.Errorf("watch %T: the client is nil", resource)
 	}
 	open := openerFor(c, resource)
 	if open == nil {
-		return nil, fmt.Errorf("watch %T: %w: NewInformer does not know this kind in this API version; "+
-			"use NewDynamicInformer or NewMetadataInformer", resource, errors.ErrUnsupported)
+		return target{}, fmt.Errorf("watch %T: %w: NewInformer does not know this kind in this API version; "+
+			"use NewDynamicInformer or NewMetadataInformer, or NewTypedInformer for this Go type", resource, errors.ErrUnsupported)
 	}
 	example := reflect.New(reflect.TypeOf(resource).Elem()).Interface().(runtime.Object) // resource may be a nil pointer
 	kinds, _, err := scheme.Scheme.ObjectKinds(example)
 	if err != nil {
-		return nil, fmt.Errorf("watch %T: %w", resource, err)
+		return target{}, fmt.Errorf("watch %T: %w", resource, err)
 	}
 	plural, _ := meta.UnsafeGuessKindToResource(kinds[0]) // right for every kind below
-	return newInformer[T](target{client: c, open: open, example: example, kind: kinds[0].Kind, resource: plural.GroupResource()}, opts)
+	return target{client: c, open: open, example: example, kind: kinds[0].Kind, resource: plural.GroupResource(), version: plural.Version}, nil
 }
 
 func openerFor(c kubernetes.Interface, resource runtime.Object) opener {

@@ -37,7 +37,7 @@ func newUntyped[T Object](client any, resource schema.GroupVersionResource, exam
 	if err := checkResource(resource); err != nil {
 		return nil, fmt.Errorf("watch %q: %w", resource.GroupResource(), err)
 	}
-	return newInformer[T](target{client: client, open: open, example: example, kind: kindOf(resource), resource: resource.GroupResource()}, opts)
+	return newInformer[T](target{client: client, open: open, example: example, kind: kindOf(resource), resource: resource.GroupResource(), version: resource.Version}, opts)
 }
 
 // checkResource refuses names that no resource can have. Some of them would change the request's path.

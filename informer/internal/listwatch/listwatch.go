@@ -77,7 +77,7 @@ func (lw *ListWatch) RunReflector(ctx context.Context, store cache.ReflectorStor
 
 func (lw *ListWatch) run(ctx context.Context, reflect func(context.Context)) {
 	if !lw.status.start() {
-		klog.FromContext(ctx).Info("Informer has already been started", "informer", lw.source.Name)
+		klog.FromContext(ctx).V(2).Info("Informer has already been started", "informer", lw.source.Name)
 		return
 	}
 	defer lw.status.stop()

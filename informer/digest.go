@@ -1,0 +1,104 @@
+package informer
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/oarlock-go/oarlock/internal/object"
+)
+
+// Digests are stored in users' pod templates, so any change to their computation restarts those pods.
+// docs/references.md specifies the format.
+const (
+	digestVersion = "v1"
+	digestBytes   = 16
+	minDigestKey  = 16
+)
+
+// Digest returns a short text, for an annotation of a pod template, that changes when the data of the given
+// Secrets and ConfigMaps does. Their labels, annotations and order do not matter. Nil pointers are skipped, so
+// an optional object that is absent needs no special case. To mix the two kinds, write Digest[metav1.Object].
+//
+// Many who can read a pod template cannot read its Secrets, and a plain hash would let them test guesses of a
+// password. The digest is therefore an HMAC under a key that they lack:
+//
+//   - With a nil key, each Secret's UID is its key. Deleting and re-creating a Secret then changes the digest
+//     even if the data is the same. Whoever learns the UID, as from an Event about the Secret, can test guesses.
+//     A Secret without a UID is an error, so set one in the fixtures of a fake client.
+//   - Otherwise key must be at least 16 random bytes that you keep secret and unchanged, as in a Secret of the
+//     operator's own. Only names and data matter then.
+//
+// The result is "v1:" and 32 hexadecimal digits. Later releases will give the same result for the same input.
+func Digest[T metav1.Object](key []byte, objects ...T) (string, error) {
+	if key != nil && len(key) < minDigestKey {
+		return "", fmt.Errorf("digest: the key has %d bytes, but must be nil or have at least %d", len(key), minDigestKey)
+	}
+	var sums []string
+	for _, obj := range objects {
+		if object.IsNil(obj) {
+			continue
+		}
+		sum, err := digestOne(key, obj)
+		if err != nil {
+			return "", fmt.Errorf("digest %T %q: %w", obj, obj.GetNamespace()+"/"+obj.GetName(), err)
+		}
+		sums = append(sums, string(sum))
+	}
+	slices.Sort(sums)
+	all := sha256.New()
+	for _, sum := range slices.Compact(sums) {
+		all.Write([]byte(sum))
+	}
+	return digestVersion + ":" + hex.EncodeToString(all.Sum(nil)[:digestBytes]), nil
+}
+
+func digestOne(key []byte, obj metav1.Object) ([]byte, error) {
+	var kind string
+	var binaryData map[string][]byte
+	var textData map[string]string
+	switch obj := obj.(type) {
+	case *corev1.ConfigMap:
+		kind, binaryData, textData = "ConfigMap", obj.BinaryData, obj.Data
+	case *corev1.Secret:
+		kind, binaryData, textData = "Secret", obj.Data, obj.StringData
+		if key == nil && obj.UID == "" {
+			return nil, errors.New("it has no UID to keep its data from being guessed: pass the Secret that the server returned, or a key")
+		} else if key == nil {
+			key = []byte(obj.UID)
+		}
+	default:
+		return nil, fmt.Errorf("%w: only a Secret or a ConfigMap has data", errors.ErrUnsupported)
+	}
+
+	data := make(map[string][]byte, len(binaryData)+len(textData))
+	maps.Copy(data, binaryData)
+	for name, value := range textData {
+		data[name] = []byte(value)
+	}
+	// The namespace and name are part of it. Otherwise a tenant could have the operator digest a guess in a
+	// Secret of their own, and compare the result with another tenant's.
+	mac := hmac.New(sha256.New, key)
+	writeFields(mac, []byte(kind), []byte(obj.GetNamespace()), []byte(obj.GetName()))
+	for _, name := range slices.Sorted(maps.Keys(data)) {
+		writeFields(mac, []byte(name), data[name])
+	}
+	return mac.Sum(nil), nil
+}
+
+// writeFields puts each field's length before it, so that no two sequences of fields give the same bytes.
+func writeFields(h hash.Hash, fields ...[]byte) {
+	for _, field := range fields {
+		h.Write(binary.BigEndian.AppendUint64(nil, uint64(len(field))))
+		h.Write(field)
+	}
+}

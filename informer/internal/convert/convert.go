@@ -1,0 +1,85 @@
+// Package convert lists and watches a Go struct through the dynamic client.
+package convert
+
+import (
+	"context"
+	"fmt"
+
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
+	"github.com/oarlock-go/oarlock/internal/object"
+	"github.com/oarlock-go/oarlock/internal/retry"
+)
+
+// A Client delivers the objects of Dynamic in the type of Example, which must be empty.
+type Client struct {
+	Dynamic dynamic.ResourceInterface
+	Example runtime.Object
+}
+
+// List fails if any object does not fit the type. A list without it would say that it does not exist.
+func (c Client) List(ctx context.Context, opts metav1.ListOptions) (*metainternalversion.List, error) {
+	in, err := c.Dynamic.List(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	out := &metainternalversion.List{
+		ListMeta: metav1.ListMeta{ResourceVersion: in.GetResourceVersion(), Continue: in.GetContinue()},
+		Items:    make([]runtime.Object, len(in.Items)),
+	}
+	for i := range in.Items {
+		if out.Items[i], err = c.decode(&in.Items[i]); err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+// Watch ends with an error event at an object that does not fit the type.
+func (c Client) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	in, err := retry.CheckWatch(c.Dynamic.Watch(ctx, opts))
+	if err != nil {
+		return nil, err
+	}
+	return listwatch.Generate(ctx, func(ctx context.Context, send func(watch.Event) bool) (err error) {
+		defer in.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return nil
+			case event, open := <-in.ResultChan():
+				if !open {
+					return nil
+				}
+				if u, ok := event.Object.(*unstructured.Unstructured); ok && event.Type != watch.Error {
+					if event.Object, err = c.decode(u); err != nil {
+						return err
+					}
+				}
+				send(event) // if the watch was stopped, the next round returns
+			}
+		}
+	}), nil
+}
+
+// decode goes through JSON, so that it gives what a generated client would. The unstructured converter is
+// faster, but truncates numbers that are too large and does not name the field that fails.
+func (c Client) decode(u *unstructured.Unstructured) (runtime.Object, error) {
+	out := c.Example.DeepCopyObject()
+	data, err := json.Marshal(u.Object)
+	if err == nil {
+		err = json.Unmarshal(data, out)
+	}
+	if err != nil {
+		return nil, retry.Final(fmt.Errorf("%s does not fit %T: %w", object.Escape(cache.MetaObjectToName(u).String()), out, err))
+	}
+	return out, nil
+}

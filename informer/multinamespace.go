@@ -1,0 +1,342 @@
+package informer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/oarlock-go/oarlock/informer/internal/watchset"
+)
+
+// A MultiNamespace keeps a cache of one kind in a set of namespaces that may change while it runs. It has one
+// [Informer] for each, so a Role in each is enough, and one that is forbidden or slow does not hold up the
+// others. It is safe for concurrent use, also from its own handlers.
+//
+// When a namespace joins, handlers get an add for each of its objects. When it leaves, they get a delete
+// for each, as a [cache.DeletedFinalStateUnknown], although the objects may still exist. By then
+// [MultiNamespace.Get] returns [ErrNotWatched] for them, which is how to tell this from a real deletion.
+type MultiNamespace[T Object] struct {
+	open func(WatchOptions) (*Informer[T], error)
+	opts WatchOptions
+	name string
+
+	namespaces watchset.Set[string, *namespaceWatch[T]]
+	setKnown   chan struct{} // closed once it runs and, if it follows a label, has heard of every namespace
+	synced     latch
+	stopped    chan struct{}
+
+	mu         sync.Mutex // held for every change of the set and of these
+	handlers   map[*registration]struct{}
+	indexers   cache.Indexers // those added after opts.Indexers
+	follower   *follower
+	goroutines sync.WaitGroup
+}
+
+// NewMultiNamespace returns a MultiNamespace that is not yet running and has no namespaces. Give it some
+// with [MultiNamespace.SetNamespaces] or [MultiNamespace.FollowNamespaces].
+//
+// open is called with a copy of opts for each namespace that joins. It must pass that copy to one of this
+// package's constructors, and neither run the informer nor call the MultiNamespace. opts.Namespace must be empty.
+func NewMultiNamespace[T Object](open func(WatchOptions) (*Informer[T], error), opts WatchOptions) (*MultiNamespace[T], error) {
+	name := fmt.Sprintf("%v in several namespaces", reflect.TypeFor[T]())
+	err := opts.validate()
+	switch {
+	case open == nil:
+		err = errors.New("the open function is nil")
+	case opts.Namespace != "":
+		err = errors.New("the option Namespace must be empty: call SetNamespaces")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("watch %s: %w", name, err)
+	}
+	opts.Indexers, opts.inMultiNamespace = maps.Clone(opts.Indexers), true
+	return &MultiNamespace[T]{
+		open: open, opts: opts, name: name,
+		setKnown: make(chan struct{}), synced: newLatch(name), stopped: make(chan struct{}),
+		handlers: map[*registration]struct{}{}, indexers: cache.Indexers{},
+	}, nil
+}
+
+// SetNamespaces replaces the set, before or while it runs. No names means no namespaces, and "" is an
+// error: neither means all. A namespace need not exist yet. After an error the set is as it was.
+//
+// It does not wait for the namespaces that join. [WaitForSync] does.
+func (m *MultiNamespace[T]) SetNamespaces(names ...string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.follower != nil {
+		return fmt.Errorf("watch %s: SetNamespaces cannot be combined with FollowNamespaces", m.name)
+	}
+	if m.isStopping() {
+		return whyNotRunning(m.namespaces.Context(), m.name)
+	}
+
+	current, joining, wanted := m.namespaces.All(), map[string]*namespaceWatch[T]{}, map[string]bool{}
+	for _, name := range names {
+		if current[name] == nil && !wanted[name] {
+			w, err := m.openNamespace(name)
+			if err != nil {
+				for _, unused := range joining {
+					unused.metricsName.Release()
+				}
+				return err
+			}
+			joining[name] = w
+		}
+		wanted[name] = true
+	}
+	// Adding comes first, so that a waiter never sees a set that is smaller than both the old and the new one.
+	for name, w := range joining {
+		m.namespaces.Add(name, w)
+	}
+	for name := range current {
+		if !wanted[name] {
+			m.removeNamespace(name)
+		}
+	}
+	return nil
+}
+
+// Namespaces returns the set in sorted order, whether or not each has synced.
+func (m *MultiNamespace[T]) Namespaces() []string {
+	return slices.Sorted(maps.Keys(m.namespaces.All()))
+}
+
+// RunWithContext watches until ctx ends, and returns when all its goroutines have. Handlers get no deletes
+// at that time. Call it once.
+func (m *MultiNamespace[T]) RunWithContext(ctx context.Context) {
+	if !m.start(ctx) {
+		klog.FromContext(ctx).V(2).Info("Informer has already been started", "informer", m.name)
+		return
+	}
+	if m.awaitAll(ctx, func(w *namespaceWatch[T]) <-chan struct{} { return w.HasSyncedChecker().Done() }) {
+		close(m.synced.done)
+	}
+	m.namespaces.Wait()
+
+	m.mu.Lock()
+	for _, w := range m.namespaces.All() {
+		w.metricsName.Release()
+	}
+	m.mu.Unlock()
+	m.goroutines.Wait()
+	close(m.stopped)
+}
+
+// Namespace returns the informer of one namespace, for its lister, its indexes or [Informer.Served]. Do not
+// keep it, since it stops when the namespace leaves. The error wraps [ErrNotWatched] or [ErrNotSynced].
+func (m *MultiNamespace[T]) Namespace(name string) (*Informer[T], error) {
+	w, ok := m.namespaces.Get(name)
+	switch {
+	case !ok:
+		return nil, fmt.Errorf("read %s: %q: %w", m.name, name, ErrNotWatched)
+	case !w.HasSynced():
+		return nil, notSynced(whyNotSynced(w.name, w.listWatch.Status()))
+	}
+	return w.Informer, nil
+}
+
+// Get returns a cached object, as [Informer.Get] does. The error is a NotFound only if the namespace is in
+// the set and has synced. Otherwise it wraps [ErrNotWatched] or [ErrNotSynced].
+func (m *MultiNamespace[T]) Get(namespace, name string) (T, error) {
+	inf, err := m.Namespace(namespace)
+	if err != nil {
+		var none T
+		return none, err
+	}
+	return inf.Get(namespace, name)
+}
+
+// List returns the cached objects of the namespaces that have synced, as [Informer.List] does. Before you
+// act on an object's absence from it, check [MultiNamespace.Err] or list through [MultiNamespace.Namespace].
+func (m *MultiNamespace[T]) List() []T {
+	var objects []T
+	for _, w := range m.namespaces.All() {
+		if w.HasSynced() {
+			objects = append(objects, w.List()...)
+		}
+	}
+	return objects
+}
+
+// AddIndexers adds indexes to every namespace, present and future.
+func (m *MultiNamespace[T]) AddIndexers(indexers cache.Indexers) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := (WatchOptions{Indexers: indexers}).validate(); err != nil {
+		return fmt.Errorf("watch %s: %w", m.name, err)
+	}
+	for name := range indexers {
+		if m.hasIndex(name) {
+			return fmt.Errorf("watch %s: there is already an index %q", m.name, name)
+		}
+	}
+	maps.Copy(m.indexers, indexers)
+	var errs []error
+	for _, w := range m.namespaces.All() {
+		errs = append(errs, w.AddIndexers(indexers))
+	}
+	return summarize(errs)
+}
+
+// AddTypedIndexers is [MultiNamespace.AddIndexers] for functions that take a T.
+func (m *MultiNamespace[T]) AddTypedIndexers(indexers cache.TypedIndexers[T]) error {
+	for name, index := range indexers {
+		if index == nil {
+			return fmt.Errorf("watch %s: the indexer %q is nil", m.name, name)
+		}
+	}
+	return m.AddIndexers(cache.TypedIndexersToIndexers(indexers))
+}
+
+// ByIndex returns the objects that an index has under value, from the namespaces that have synced.
+func (m *MultiNamespace[T]) ByIndex(index, value string) ([]T, error) {
+	m.mu.Lock()
+	exists := m.hasIndex(index)
+	m.mu.Unlock()
+	if !exists {
+		return nil, fmt.Errorf("read %s: there is no index %q", m.name, index)
+	}
+	var objects []T
+	for _, w := range m.namespaces.All() {
+		if !w.HasSynced() {
+			continue
+		}
+		found, err := w.GetTypedIndexer().ByTypedIndex(index, value)
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", w.name, err)
+		}
+		objects = append(objects, found...)
+	}
+	return objects, nil
+}
+
+// Err is [Informer.Err] for the whole set. It names the namespaces that are failing or have yet to sync:
+// the first ten, and the number of the rest.
+func (m *MultiNamespace[T]) Err() error {
+	if err := whyNotRunning(m.namespaces.Context(), m.name); err != nil {
+		return err
+	}
+	errs := m.followErrors()
+	for _, w := range m.namespaces.All() {
+		errs = append(errs, w.Err())
+	}
+	return summarize(errs)
+}
+
+// HasSynced reports whether every namespace in the set had synced at some moment. It stays true when
+// another joins. [WaitForSync] and [MultiNamespace.Err] judge the set as it is now.
+func (m *MultiNamespace[T]) HasSynced() bool { return cache.IsDone(m.synced) }
+
+// HasSyncedChecker is done when [MultiNamespace.HasSynced] turns true.
+func (m *MultiNamespace[T]) HasSyncedChecker() cache.DoneChecker { return m.synced }
+
+func (m *MultiNamespace[T]) waitForSync(ctx context.Context) (final bool, err error) {
+	if m.open == nil {
+		return true, errors.New("wait for sync: the informer was not made by NewMultiNamespace")
+	}
+	if f := m.currentFollower(); f != nil {
+		if final, err := f.namespaces.waitForSync(ctx); err != nil {
+			return final, err
+		}
+	}
+	select {
+	case <-m.setKnown:
+	case <-m.stopped:
+	case <-ctx.Done():
+	}
+	if !isClosed(m.setKnown) {
+		return isClosed(m.stopped), m.Err()
+	}
+	final, err = waitForMembers(ctx, &m.namespaces)
+	if unopened := m.unopenedErrors(); len(unopened) > 0 {
+		return true, summarize(append(unopened, err))
+	}
+	return final, err
+}
+
+func (m *MultiNamespace[T]) start(ctx context.Context) (first bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.namespaces.Start(ctx) {
+		return false
+	}
+	for r := range m.handlers {
+		m.trackSync(ctx, r)
+	}
+	if m.follower == nil {
+		close(m.setKnown)
+	} else {
+		m.runFollower(ctx)
+	}
+	return true
+}
+
+// awaitAll waits until the set is known, and done is closed for each namespace. It returns false if ctx ends first.
+func (m *MultiNamespace[T]) awaitAll(ctx context.Context, done func(*namespaceWatch[T]) <-chan struct{}) bool {
+	select {
+	case <-m.setKnown:
+		return m.namespaces.AwaitAll(ctx, done)
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// openNamespace returns a watch that has all the indexes and handlers so far.
+func (m *MultiNamespace[T]) openNamespace(name string) (*namespaceWatch[T], error) {
+	if name == "" {
+		return nil, fmt.Errorf(`watch %s: "" is not a namespace: to watch all of them, use an Informer`, m.name)
+	}
+	opts := m.opts
+	opts.Namespace, opts.Indexers = name, maps.Clone(opts.Indexers)
+	inf, err := m.open(opts)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("add namespace %q: %w", name, err)
+	case inf == nil || inf.listWatch == nil || inf.namespace != name || inf.listWatch.Status().Started:
+		return nil, fmt.Errorf("add namespace %q: open must return a new informer for a namespaced kind, made with the options that it was given", name)
+	}
+
+	w := &namespaceWatch[T]{Informer: inf}
+	errs := []error{inf.AddIndexers(m.indexers)}
+	for r := range m.handlers {
+		errs = append(errs, w.addRelay(r))
+	}
+	if err := join(errs); err != nil {
+		inf.metricsName.Release()
+		return nil, fmt.Errorf("add namespace %q: %w", name, err)
+	}
+	return w, nil
+}
+
+func (m *MultiNamespace[T]) removeNamespace(name string) {
+	if w, ok := m.namespaces.Get(name); ok {
+		m.namespaces.Remove(name)
+		w.metricsName.Release()
+	}
+}
+
+func (m *MultiNamespace[T]) hasIndex(name string) bool {
+	return m.opts.Indexers[name] != nil || m.indexers[name] != nil
+}
+
+func (m *MultiNamespace[T]) isStopping() bool {
+	ctx := m.namespaces.Context()
+	return ctx != nil && ctx.Err() != nil
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,166 @@
+package informer
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
+)
+
+// openingTimeout is how long a read waits for a watch that is still opening.
+const openingTimeout = 10 * time.Second
+
+var errWatchStopped = errors.New("the watch has stopped")
+
+// An objectWatch follows one object of a Referenced. It is a reflector's store with room for one object, as a
+// whole informer costs several times as much.
+type objectWatch[T Object] struct {
+	owner       *Referenced[T]
+	name        string
+	description string
+	listWatch   *listwatch.ListWatch
+	listed      chan struct{}
+	referrers   map[types.NamespacedName]struct{} // guarded by owner.mu
+
+	reportedRefusals atomic.Uint64
+
+	mu     sync.RWMutex
+	object T // nil if it does not exist
+}
+
+func newObjectWatch[T Object](owner *Referenced[T], name string, s scope) *objectWatch[T] {
+	source := owner.of.source(s)
+	list := source.List
+	source.List = func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		if opts.ResourceVersion == "0" {
+			opts.ResourceVersion = "" // "0" accepts any age, but the object may have been created a moment ago
+		}
+		return list(ctx, opts)
+	}
+	return &objectWatch[T]{
+		owner: owner, name: name, description: source.Name,
+		listWatch: listwatch.New(source, listwatch.Options{Transform: owner.opts.Transform, MaxRetryDelay: owner.opts.MaxRetryDelay}),
+		listed:    make(chan struct{}), referrers: map[types.NamespacedName]struct{}{},
+	}
+}
+
+// Run implements watchset.Watch.
+func (w *objectWatch[T]) Run(ctx context.Context) { w.listWatch.RunReflector(ctx, w) }
+
+func (w *objectWatch[T]) cached() (_ T, exists bool) {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	var none T
+	return w.object, w.object != none
+}
+
+// get waits for the watch to open, if it has not yet.
+func (w *objectWatch[T]) get(ctx context.Context) (none T, _ error) {
+	var timeout <-chan time.Time
+	for listed := w.listed; ; {
+		switch s := w.listWatch.Status(); {
+		case s.Stopped || w.owner.watches.Context().Err() != nil:
+			return none, errWatchStopped
+		case s.Watched && isClosed(w.listed):
+			if obj, exists := w.cached(); exists {
+				return obj, nil
+			}
+			return none, apierrors.NewNotFound(w.owner.of.resource, w.name)
+		case s.Refusals > 0:
+			return none, notSynced(s.Err)
+		default:
+			if timeout == nil {
+				timeout = time.After(openingTimeout)
+			}
+			select {
+			case <-listed:
+				listed = nil
+			case <-s.Changed:
+			case <-timeout:
+				return none, notSynced(whyNotSynced(w.description, w.listWatch.Status()))
+			case <-ctx.Done():
+				return none, notSynced(join([]error{contextError(ctx), whyNotSynced(w.description, w.listWatch.Status())}))
+			}
+		}
+	}
+}
+
+func (w *objectWatch[T]) err() error {
+	s := w.listWatch.Status()
+	if s.Err != nil || !s.Watched || !isClosed(w.listed) {
+		return whyNotSynced(w.description, s)
+	}
+	return s.TransformErr
+}
+
+func (w *objectWatch[T]) waitForSync(ctx context.Context) (final bool, err error) {
+	return waitForListWatch(ctx, w.description, w.listWatch, w.listed, &w.reportedRefusals)
+}
+
+// The methods below make it a cache.ReflectorStore. They check names because a fake ignores field selectors.
+
+func (w *objectWatch[T]) Add(obj any) error { return w.Update(obj) }
+
+func (w *objectWatch[T]) Update(obj any) error {
+	if updated, ok := obj.(T); ok && updated.GetName() == w.name {
+		w.set(updated)
+	}
+	return nil
+}
+
+func (w *objectWatch[T]) Delete(obj any) error {
+	if deleted, ok := obj.(T); ok && deleted.GetName() == w.name {
+		var none T
+		w.set(none)
+	}
+	return nil
+}
+
+func (w *objectWatch[T]) Replace(items []any, _ string) error {
+	obj, _ := findByName[T](items, w.name)
+	w.set(obj)
+	return nil
+}
+
+func (w *objectWatch[T]) Resync() error { return nil }
+
+// set wakes the referrers at the first list even if the object is absent, since they may have read it from
+// the server, or failed to, before the watch opened.
+func (w *objectWatch[T]) set(updated T) {
+	w.mu.Lock()
+	old := w.object
+	w.object = updated
+	w.mu.Unlock()
+
+	first := !isClosed(w.listed)
+	if first {
+		close(w.listed)
+	}
+	if first || w.matters(old, updated) {
+		w.owner.wakeReferrers(w)
+	}
+}
+
+// matters follows the rules of enqueue.Reference.Changed.
+func (w *objectWatch[T]) matters(old, updated T) bool {
+	var none T
+	switch {
+	case old == none || updated == none:
+		return old != updated
+	case old.GetUID() != updated.GetUID() || !maps.Equal(old.GetLabels(), updated.GetLabels()):
+		return true
+	case old.GetResourceVersion() == updated.GetResourceVersion() && reflect.DeepEqual(old, updated): // fakes have no versions
+		return false
+	}
+	return w.owner.changed == nil || w.owner.changed(old, updated)
+}
