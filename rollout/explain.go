@@ -2,28 +2,36 @@ package rollout
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/rollout/internal/explain"
+	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
+	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
 	"github.com/oarlock-go/oarlock/rollout/internal/workload"
 )
 
 // Explanation says why a rollout is not making progress.
 type Explanation struct {
-	// Causes has the one that affects most pods first. It is empty when nothing
-	// is known to be wrong.
+	// Causes has the one that affects most pods first. A pod that is not ready
+	// always has a cause. For one that is only starting it is [ReasonStarting],
+	// and those come last.
 	Causes []Cause
 }
 
 // Cause is one thing that holds a rollout up.
 type Cause struct {
-	// Reason is stable CamelCase, and listed in docs/rollout.md. Message is one
-	// line for people, safe to print.
+	// Reason is one of the Reason constants. Message is one line for people,
+	// safe to print.
 	Reason, Message string
 	// Pods names the pods affected, in order. It is empty when the cause is
-	// that pods cannot be created.
+	// that pods cannot be created, and for a claim.
 	Pods []string
 	// Hopeless is set when waiting is unlikely to help: an image does not
 	// exist, or a container keeps crashing.
@@ -45,7 +53,8 @@ func (e Explanation) String() string {
 // Explain says why a Deployment, StatefulSet, DaemonSet, ReplicaSet, Job or Pod
 // is not complete. It looks only at pods of the revision being rolled out, and
 // groups those with the same trouble. The one exception is an old StatefulSet
-// pod that blocks the update and must be deleted by hand.
+// pod that blocks the update and must be deleted by hand. For a
+// PersistentVolumeClaim it says why that is not bound.
 //
 // The object may be typed or unstructured. Explain reads it afresh, and uses
 // only its kind, namespace, name and any UID. No pod is blamed until the
@@ -53,18 +62,56 @@ func (e Explanation) String() string {
 //
 // Explain needs get on the object and list on pods, and list on replicasets for
 // a Deployment or on controllerrevisions for a DaemonSet. Without list on events
-// it misses volumes that cannot be mounted, and refused pods of a StatefulSet,
-// DaemonSet or Job.
+// it misses problems with volumes, devices and the pod's network, and refused
+// pods of a StatefulSet, DaemonSet or Job. A reconciler that caches pods can use
+// [ExplainPods], which makes no request.
 func Explain(ctx context.Context, c kubernetes.Interface, obj runtime.Object) (Explanation, error) {
-	w, err := workload.Fetch(ctx, c, obj, workload.WithPods())
+	live, err := workload.Live(ctx, c, obj, workload.Explainable())
 	if err != nil {
 		return Explanation{}, objectError("explain", obj, err)
 	}
-	found, err := explain.Workload(ctx, w)
+	found, err := explain.Object(ctx, c, live)
 	if err != nil {
 		return Explanation{}, objectError("explain", obj, err)
 	}
 	return publicExplanation(found), nil
+}
+
+// ExplainPods is [Explain] for a caller who already has the pods, as in a cache.
+// It makes no request and changes none of its arguments.
+//
+// obj is a workload as the server returned it, with its status. pods may hold any
+// pods, such as all in the namespace: ExplainPods picks those that belong to obj
+// and are of the revision being rolled out.
+//
+// It does not see events, so a pod that waits for a volume, a device or its
+// network is reported as [ReasonStarting].
+func ExplainPods[P corev1.Pod | *corev1.Pod](obj runtime.Object, pods []P) (Explanation, error) {
+	if object.IsNil(obj) {
+		return Explanation{}, objectError("explain", obj, verdict.ErrNilObject)
+	}
+	owner, ok := obj.(workload.Object)
+	if _, onlyMetadata := obj.(*metav1.PartialObjectMetadata); !ok || onlyMetadata || kinds.Workload(workload.KindOf(obj).GroupKind()) == "" {
+		return Explanation{}, objectError("explain", obj, fmt.Errorf("it is not a whole Deployment, StatefulSet, DaemonSet, ReplicaSet, Job or Pod: %w", errors.ErrUnsupported))
+	}
+	w, err := workload.New(owner, nil)
+	if err != nil {
+		return Explanation{}, objectError("explain", obj, err)
+	}
+	found, err := explain.FromPods(w, podPointers(pods))
+	if err != nil {
+		return Explanation{}, objectError("explain", obj, err)
+	}
+	return publicExplanation(found), nil
+}
+
+func podPointers[P corev1.Pod | *corev1.Pod](pods []P) []*corev1.Pod {
+	pointers, _ := any(pods).([]*corev1.Pod)
+	values, _ := any(pods).([]corev1.Pod)
+	for i := range values {
+		pointers = append(pointers, &values[i])
+	}
+	return pointers
 }
 
 func publicExplanation(found explain.Explanation) Explanation {

@@ -23,22 +23,11 @@ const (
 	Terminating Phase = "Terminating"
 )
 
-// The reasons for which an object counts as Complete without proof. The other
-// reasons are as stable as these, and are listed in docs/rollout.md.
-const (
-	// ReasonNoStatus marks a custom resource that has no status. Either its
-	// kind never has one, or its controller has not yet seen it.
-	ReasonNoStatus = "NoStatus"
-	// ReasonVanished marks a Job that was gone before a wait saw how it ended,
-	// and that is old enough for its ttlSecondsAfterFinished to have removed it.
-	ReasonVanished = "Vanished"
-)
-
 // Status is the verdict on one object. Two are equal when == says so.
 type Status struct {
 	Phase Phase
-	// Reason is stable CamelCase, for programs. Message is for people: one line
-	// that is safe to print on a terminal, and whose wording may change.
+	// Reason is for programs: one of the Reason constants. Message is for people:
+	// one line that is safe to print, and whose wording may change.
 	Reason, Message string
 	// Desired, Updated and Available count a workload's pods. For a Job they
 	// are the completions wanted, the pods active and the pods that succeeded.

@@ -1,9 +1,16 @@
 package rollout
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/oarlock-go/oarlock/internal/object"
+	"github.com/oarlock-go/oarlock/rollout/internal/text"
 	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
+	"github.com/oarlock-go/oarlock/rollout/internal/workload"
 )
 
 // StatusOf judges one object of any kind, typed or unstructured. It makes no
@@ -20,4 +27,69 @@ func StatusOf(obj runtime.Object) (Status, error) {
 		return Status{}, objectError("judge", obj, err)
 	}
 	return publicStatus(s), nil
+}
+
+// StatusOptions adjusts [StatusOfAll].
+type StatusOptions struct {
+	// Check takes the place of StatusOf, which it may call for most objects.
+	Check func(runtime.Object) (Status, error)
+
+	// RequireStatus counts an Ingress without an address, and a custom resource
+	// without a status, as Progressing. Leave it unset if objs has a custom
+	// resource of a kind that never gets one.
+	RequireStatus bool
+}
+
+// StatusOfAll gives one verdict on many objects, such as the children of a custom
+// resource. Like [StatusOf] it makes no request. It is Complete, with
+// [ReasonAllComplete], if every object is or if there are none.
+//
+// Otherwise it has the phase, reason and counts of the object that holds things
+// up, and its message begins with that object's name. Failed goes before
+// Terminating, Paused and Progressing, and objects in the same phase go by kind,
+// namespace and name. The order of objs does not matter, so the result can be
+// stored in a condition without causing a write on every reconcile.
+func StatusOfAll[T runtime.Object](objs []T, opts StatusOptions) (Status, error) {
+	var outstanding []Entry
+	for _, obj := range objs {
+		s, err := opts.judge(obj)
+		if err != nil {
+			return Status{}, objectError("judge", obj, err)
+		}
+		if !s.Done() {
+			outstanding = append(outstanding, Entry{Ref: Ref(workload.RefOf(obj)), Status: publicStatus(s)})
+		}
+	}
+	if len(outstanding) == 0 {
+		return Status{Phase: Complete, Reason: ReasonAllComplete, Message: fmt.Sprintf("%[1]d of %[1]d objects are complete", len(objs))}, nil
+	}
+	first := slices.MinFunc(outstanding, gravestFirst)
+	first.Status.Message = text.Detail(first.Ref.String(), first.Status.Message)
+	if more := len(outstanding) - 1; more > 0 {
+		first.Status.Message += " (and " + text.Count(more, "more object") + " not complete)"
+	}
+	return first.Status, nil
+}
+
+func (o StatusOptions) judge(obj runtime.Object) (verdict.Status, error) {
+	if object.IsNil(obj) {
+		return verdict.Status{}, verdict.ErrNilObject
+	}
+	check := verdict.Of
+	if o.Check != nil {
+		check = internalCheck(o.Check)
+	}
+	s, err := check(obj)
+	s.Phase = cmp.Or(s.Phase, verdict.Progressing)
+	if o.RequireStatus {
+		s = verdict.RequireAddress(obj, s.RequireStatus())
+	}
+	return s, err
+}
+
+func gravestFirst(a, b Entry) int {
+	gravity := func(e Entry) int { return slices.Index([]Phase{Paused, Terminating, Failed}, e.Status.Phase) }
+	return cmp.Or(cmp.Compare(gravity(b), gravity(a)),
+		cmp.Compare(a.Ref.Kind, b.Ref.Kind), cmp.Compare(a.Ref.Namespace, b.Ref.Namespace), cmp.Compare(a.Ref.Name, b.Ref.Name),
+		cmp.Compare(a.Ref.Group, b.Ref.Group), cmp.Compare(a.Status.Message, b.Status.Message))
 }

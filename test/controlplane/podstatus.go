@@ -51,7 +51,7 @@ func containerStatus(pod *corev1.Pod, container corev1.Container) (corev1.Contai
 	}
 	switch {
 	case has("missing"):
-		s.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: fmt.Sprintf("Back-off pulling image %q", container.Image)}
+		s.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: fmt.Sprintf("Back-off pulling image %q: ErrImagePull: not found", container.Image)}
 		return s, corev1.PodPending
 	case has("crash"):
 		crashLoop(1, "Error")

@@ -16,19 +16,9 @@ type condition struct {
 }
 
 func (f *Findings) readConditions(status map[string]any, generation int64) {
-	own := conditionsOf(status, generation)
+	own := withoutSuperseded(conditionsOf(status, generation))
 	for _, c := range own {
 		f.addCondition(c, c.signal())
-	}
-	// The Gateway API reports per parent, listener or ancestor. One of them
-	// failing does not settle the fate of the whole.
-	for _, key := range []string{"parents", "listeners", "ancestors"} {
-		for _, part := range list(status[key]) {
-			for _, c := range conditionsOf(object(part), generation) {
-				s := c.signal()
-				f.addCondition(c, either(s == Failure || s == Stalled, Degraded, s))
-			}
-		}
 	}
 	// With no condition that sums up, those about parts and steps decide, such
 	// as DatabaseReady being false or Pending being true.
@@ -39,18 +29,36 @@ func (f *Findings) readConditions(status map[string]any, generation int64) {
 		}
 	}
 	// Conditions that are all out of date say nothing about this spec.
-	if len(own) > 0 && !slices.ContainsFunc(own, func(c condition) bool { return !c.stale }) {
+	if len(own) > 0 && allStale(own) {
 		f.add(Unobserved, "every condition is behind")
 	}
+}
+
+func allStale(conditions []condition) bool {
+	return !slices.ContainsFunc(conditions, func(c condition) bool { return !c.stale })
+}
+
+// withoutSuperseded drops a stale condition if there is a current one of its type,
+// as when a controller appends conditions.
+func withoutSuperseded(conditions []condition) []condition {
+	current := map[string]bool{}
+	for _, c := range conditions {
+		current[c.kind] = current[c.kind] || !c.stale
+	}
+	return slices.DeleteFunc(conditions, func(c condition) bool { return c.stale && current[c.kind] })
 }
 
 func (f *Findings) addCondition(c condition, s Signal) {
 	switch {
 	case !c.stale:
-		f.add(s, text.Detail(c.kind+" is "+cmp.Or(c.status, "Unknown"), cmp.Or(c.message, c.reason)))
+		f.add(s, c.String())
 	case s == Ready || s == Accepted || s == NotReady:
 		f.add(Unobserved, c.kind+" is behind")
 	}
+}
+
+func (c condition) String() string {
+	return text.Detail(c.kind+" is "+cmp.Or(c.status, "Unknown"), cmp.Or(c.message, c.reason))
 }
 
 func (c condition) is(status string) bool { return strings.EqualFold(c.status, status) }
@@ -70,6 +78,9 @@ func (c condition) signal() Signal {
 	case "Progressing":
 		if isFalse && c.reason == "ProgressDeadlineExceeded" {
 			return Failure
+		}
+		if isFalse && classify(c.reason) == Failure {
+			return Degraded
 		}
 		// Some kinds follow Deployments, and leave this true when they finish.
 		finished := strings.HasSuffix(c.reason, "Available") || classify(c.reason) == Ready
@@ -91,6 +102,22 @@ func (c condition) signal() Signal {
 	// Such as ReconcileError: a part has failed, which may be tried again.
 	s := classify(c.kind)
 	return either(s == Failure || s == Degraded, Degraded, none)
+}
+
+// guess reads a condition of any type, at any depth, by the words of its type and reason.
+func (c condition) guess() Signal {
+	s, words := classify(c.kind), split(c.kind)
+	switch {
+	case c.kind == "Progressing":
+		return c.signal()
+	case c.is("True"):
+		return s
+	case c.is("False") && (s == none || s == Ready) && classify(c.reason) == Failure:
+		return Degraded
+	case s == Ready, s == none && len(words) > 0 && isStep(words[len(words)-1]) && !slices.ContainsFunc(words, isNegation):
+		return NotReady
+	}
+	return none
 }
 
 func conditionsOf(holder map[string]any, generation int64) []condition {

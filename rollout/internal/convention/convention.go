@@ -1,10 +1,15 @@
 // Package convention finds, in a custom resource of any kind, the signals that
 // controllers commonly give. It knows no vendor, and passes over any field
 // whose type it does not expect.
+//
+// Explicit signals are conditions and fields with well-known names. Guesses are
+// read from how other fields are named, and count only if no explicit signal
+// says that the object is ready, or that it is not.
 package convention
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/oarlock-go/oarlock/rollout/internal/field"
 )
@@ -22,6 +27,8 @@ const (
 	Degraded          // something is wrong, and may mend
 	Retrying          // the controller is still at work
 	NotReady          // something is outstanding
+	suspect           // a word that may mean trouble
+	activity          // a word that may mean work in progress
 	Ready             // the whole is in order
 	Accepted          // a step on the way is in order
 	signals
@@ -53,11 +60,20 @@ func Read(content map[string]any) Findings {
 		f.add(Unobserved, "status.observedGeneration is behind")
 	}
 	f.readConditions(status, generation)
+	f.readParts(content, status, generation)
 	f.readWord("status", content["status"], "")
 	f.readWords(status)
 	f.readCounts(spec, status)
-	if ready, ok := status["ready"].(bool); ok {
-		f.add(either(ready, Ready, NotReady), fmt.Sprintf("status.ready is %t", ready))
+	for _, key := range []string{"ready", "healthy"} {
+		if ready, ok := status[key].(bool); ok {
+			f.add(either(ready, Ready, NotReady), fmt.Sprintf("status.%s is %t", key, ready))
+		}
+	}
+	if !f.isSettled() {
+		g := guesser{findings: &f, spec: spec, generation: generation}
+		g.add(either(f.Has(suspect), suspect, none), f.Signals[suspect])
+		g.add(either(f.Has(activity), activity, none), f.Signals[activity])
+		g.readObject("status", status, 0)
 	}
 	// A switch in the spec only explains why something else is outstanding.
 	if f.Has(NotReady) || f.Has(Retrying) {
@@ -68,6 +84,11 @@ func Read(content map[string]any) Findings {
 		}
 	}
 	return f
+}
+
+// isSettled reports whether an explicit signal decides the verdict.
+func (f *Findings) isSettled() bool {
+	return slices.ContainsFunc([]Signal{Unobserved, Stalled, Failure, Paused, Degraded, Retrying, NotReady, Ready}, f.Has)
 }
 
 // readCounts compares spec.replicas with those counts that the status has.

@@ -35,19 +35,22 @@ func classify(state string) Signal {
 	if len(state) > longestState {
 		return none
 	}
-	gravest, negated, retrying := signals, false, false
+	gravest, negated, retrying, warns := signals, false, false, false
 	for _, word := range split(state) {
-		switch word {
-		case "no", "not", "non", "without":
+		if isNegation(word) {
 			negated = true
 			continue
+		}
+		switch word {
 		case "retry", "retrying", "retryable", "transient", "temporary":
 			retrying = true
+		case "warn", "warning":
+			warns = !negated
 		}
 		s := classifyWord(word)
 		if negated {
 			// "NotReady" and "NotFound" are outstanding, but "NoErrors" is well.
-			s, negated = either(s == Failure || s == Degraded || s == Paused, none, NotReady), false
+			s, negated = either(s == Failure || s == Degraded || s == Paused || s == suspect, none, NotReady), false
 		}
 		if s != none {
 			gravest = min(gravest, s)
@@ -57,7 +60,7 @@ func classify(state string) Signal {
 	case retrying:
 		return Retrying
 	case gravest == signals:
-		return none
+		return either(warns, suspect, none) // but "CompletedWithWarning" is complete
 	}
 	return gravest
 }
@@ -71,17 +74,39 @@ func classifyWord(word string) Signal {
 	case "degraded", "unhealthy", "failing", "broken", "red", "yellow", "backoff":
 		return Degraded
 	case "new", "init", "progress", "queued", "unknown", "unavailable", "unready", "unreachable",
-		"incomplete", "missing", "blocked", "offline", "disconnected", "lost", "stopped", "partial", "partially":
+		"incomplete", "missing", "blocked", "offline", "disconnected", "lost", "stopped", "partial", "partially",
+		"pending", "waiting", "progressing", "reconciling", "processing", "provisioning", "preparing", "initializing", "bootstrapping",
+		"creating", "installing", "deploying", "building", "starting", "restarting", "stopping", "updating", "upgrading", "rolling",
+		"scaling", "resizing", "migrating", "restoring", "recovering", "deleting", "terminating":
 		return NotReady
+	case "critical", "stuck", "crash", "crashed", "canceled", "cancelled", "timeout", "timed", "expired",
+		"denied", "forbidden", "unauthorized", "unschedulable", "unable", "cannot", "conflict", "mismatch", "exceeded":
+		return suspect
 	case "ready", "healthy", "available", "succeeded", "success", "successful", "complete", "completed",
 		"done", "bound", "established", "deployed", "synced", "green", "ok":
 		return Ready
-	case "running", "serving", "listening", "replicating", "streaming", "existing", "warning":
+	case "running", "serving", "listening", "replicating", "streaming", "existing", "warning",
+		"watching", "monitoring", "operating", "working":
 		// The goal for some kinds, and on the way to it for others.
 		return none
 	}
-	// Pending, Provisioning, Upgrading and every other activity.
-	return either(len(word) > len("thing") && strings.HasSuffix(word, "ing"), NotReady, none)
+	return either(len(word) > len("thing") && strings.HasSuffix(word, "ing"), activity, none)
+}
+
+func isNegation(word string) bool {
+	return word == "no" || word == "not" || word == "non" || word == "without"
+}
+
+// isStep recognises the last word of a condition that is true once a step has
+// been taken, such as Admitted, ConfigValid or UpToDate.
+func isStep(word string) bool {
+	switch word {
+	case "accepted", "admitted", "applied", "approved", "attached", "configured", "connected", "created", "date", "initialized",
+		"installed", "issued", "launched", "programmed", "provisioned", "reachable", "reconciled", "registered", "resolved",
+		"scheduled", "valid", "validated", "verified":
+		return true
+	}
+	return false
 }
 
 // split cuts CamelCase, snake_case and plain words apart, in lower case.

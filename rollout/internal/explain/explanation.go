@@ -1,11 +1,8 @@
 package explain
 
 import (
-	"cmp"
-	"slices"
 	"strings"
 
-	"github.com/oarlock-go/oarlock/rollout/internal/podcause"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
 )
 
@@ -54,37 +51,4 @@ func (e Explanation) AppendTo(message string) string {
 		}
 	}
 	return strings.Join(parts, "; ")
-}
-
-// add counts a pod under its cause, which is hopeless if it is so for any pod.
-func (e *Explanation) add(found podcause.Cause, pod string) {
-	cause := Cause{Reason: found.Reason, Message: found.Message, Hopeless: found.Hopeless}
-	i := slices.IndexFunc(e.Causes, func(c Cause) bool { return groupKey(c) == groupKey(cause) })
-	if i < 0 {
-		i, e.Causes = len(e.Causes), append(e.Causes, cause)
-	}
-	if len(cause.Message) > len(e.Causes[i].Message) {
-		e.Causes[i].Message = cause.Message
-	}
-	e.Causes[i].Pods = append(e.Causes[i].Pods, pod)
-	e.Causes[i].Hopeless = e.Causes[i].Hopeless || cause.Hopeless
-}
-
-// groupKey is what pods with the same trouble have in common. A pull that fails
-// alternates between an error and a back-off, so only the image counts.
-func groupKey(c Cause) string {
-	if c.Reason == podcause.ReasonImagePull {
-		statement, _, _ := strings.Cut(c.Message, `": `)
-		return statement
-	}
-	return c.Message
-}
-
-func (e *Explanation) sort() {
-	for _, c := range e.Causes {
-		slices.Sort(c.Pods)
-	}
-	slices.SortFunc(e.Causes, func(a, b Cause) int {
-		return cmp.Or(cmp.Compare(len(b.Pods), len(a.Pods)), cmp.Compare(a.Message, b.Message))
-	})
 }

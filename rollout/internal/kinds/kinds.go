@@ -14,6 +14,7 @@ const (
 	ReplicaSet  = "ReplicaSet"
 	Job         = "Job"
 	Pod         = "Pod"
+	Claim       = "PersistentVolumeClaim"
 	CRD         = "CustomResourceDefinition"
 	APIService  = "APIService"
 )
@@ -37,6 +38,12 @@ func Workload(gk schema.GroupKind) string {
 	}
 	return gk.Kind
 }
+
+// IsClaim reports whether the kind is PersistentVolumeClaim.
+func IsClaim(gk schema.GroupKind) bool { return gk == schema.GroupKind{Kind: Claim} }
+
+// IsExplainable reports whether there are causes to find for the kind.
+func IsExplainable(gk schema.GroupKind) bool { return Workload(gk) != "" || IsClaim(gk) }
 
 // HasRevisions reports whether the workload kind keeps a history.
 func HasRevisions(kind string) bool {

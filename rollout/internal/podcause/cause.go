@@ -1,4 +1,9 @@
-// Package podcause reads from a pod why it is not ready. It makes no request.
+// Package podcause reads from a pod, and from its events, why it is not ready.
+// It makes no request.
+//
+// container.go has the causes in a container's state, probe.go those of running
+// containers, event.go those that only an event shows, and starting.go what is
+// said of a pod with none of these.
 package podcause
 
 import (
@@ -11,11 +16,7 @@ import (
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
 )
 
-// ReasonImagePull is the reason for an image that cannot be pulled.
-const ReasonImagePull = "ImagePull"
-
-// Cause is why one pod is not ready. Its message does not name the pod or count
-// restarts, so that pods with the same problem have the same message.
+// Cause is why one pod is not ready.
 type Cause struct {
 	Reason, Message string
 	// Hopeless is set when waiting is unlikely to help.
@@ -27,27 +28,36 @@ func New(reason string, hopeless bool, statement string, details ...string) Caus
 	return Cause{Reason: reason, Message: text.Detail(statement, details...), Hopeless: hopeless}
 }
 
-// Of finds why a pod is not ready, from its spec and status.
-func Of(pod *corev1.Pod) (Cause, bool) {
+// Of finds why a pod is not ready. events are the pod's warnings, oldest first,
+// and may be nil. It reports false for a pod that is ready or has succeeded.
+func Of(pod *corev1.Pod, events []*corev1.Event) (Cause, bool) {
 	if IsReady(pod) || pod.Status.Phase == corev1.PodSucceeded {
 		return Cause{}, false
 	}
-	if cause, ok := FromStatus(pod); ok {
+	if cause, ok := FromStatus(pod, events); ok {
 		return cause, true
 	}
-	return probeCause(pod, time.Now())
+	if cause, ok := probeCause(pod, time.Now()); ok {
+		return cause, true
+	}
+	if cause, ok := eventCause(pod, events); ok {
+		return cause, true
+	}
+	return remainingCause(pod)
 }
 
 // FromStatus is the part of [Of] that needs neither the spec nor the time.
-func FromStatus(pod *corev1.Pod) (Cause, bool) {
+func FromStatus(pod *corev1.Pod, events []*corev1.Event) (Cause, bool) {
 	if pod.Status.Phase == corev1.PodFailed {
-		return New("PodFailed", false, "failed", FailureMessage(pod)), true
+		return New(ReasonPodFailed, false, "failed", FailureMessage(pod)), true
 	}
 	if c := Condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
-		return New("Unschedulable", false, "cannot be scheduled", cmp.Or(c.Message, c.Reason)), true
+		return New(ReasonUnschedulable, false, "cannot be scheduled", cmp.Or(c.Message, c.Reason)), true
 	}
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if cause, ok := containerCause(c); ok {
+	// A sidecar is stopped when the app ends, so the app comes first. While an
+	// init container is stuck, the app is only waiting and gives no cause.
+	for _, c := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
+		if cause, ok := containerCause(pod, c, events); ok {
 			return cause, true
 		}
 	}

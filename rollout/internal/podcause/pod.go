@@ -1,10 +1,6 @@
 package podcause
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -26,17 +22,4 @@ func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodConditio
 		}
 	}
 	return corev1.PodCondition{}
-}
-
-// FailureMessage says why a pod in the Failed phase got there.
-func FailureMessage(pod *corev1.Pod) string {
-	if why := cmp.Or(pod.Status.Message, pod.Status.Reason); why != "" {
-		return why
-	}
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if t := c.State.Terminated; t != nil && t.ExitCode != 0 {
-			return fmt.Sprintf("container %q %s", c.Name, howItEnded(t))
-		}
-	}
-	return ""
 }

@@ -14,7 +14,7 @@ func apiServiceStatus(service *apiregistrationv1.APIService) Status {
 			continue
 		}
 		if c.Status == apiregistrationv1.ConditionTrue {
-			return New(Complete, "Available", "the API is available")
+			return New(Complete, ReasonAvailable, "the API is available")
 		}
 		why = c.Message
 	}

@@ -13,9 +13,9 @@ func crdStatus(crd *apiextensionsv1.CustomResourceDefinition) Status {
 		switch {
 		case c.Type == apiextensionsv1.NamesAccepted && c.Status == apiextensionsv1.ConditionFalse:
 			// It may still be Established, under the names that it had before.
-			return New(Failed, "NamesNotAccepted", text.Detail("its names were refused", c.Message))
+			return New(Failed, ReasonNamesNotAccepted, text.Detail("its names were refused", c.Message))
 		case c.Type == apiextensionsv1.Established && c.Status == apiextensionsv1.ConditionTrue:
-			s = New(Complete, "Established", "the kind is served")
+			s = New(Complete, ReasonEstablished, "the kind is served")
 		}
 	}
 	return s

@@ -14,19 +14,19 @@ func customStatus(content map[string]any) Status {
 	case found.Has(convention.Unobserved):
 		return Status{}.AsNotObserved()
 	case found.Has(convention.Stalled):
-		return say(Failed, "Stalled", convention.Stalled)
+		return say(Failed, ReasonStalled, convention.Stalled)
 	case found.Has(convention.Failure) && (found.Has(convention.Ready) || found.Has(convention.Retrying)):
 		// A failure that the object itself contradicts must not end a wait.
-		return say(Progressing, "Degraded", convention.Failure)
+		return say(Progressing, ReasonDegraded, convention.Failure)
 	case found.Has(convention.Failure):
-		return say(Failed, "Failed", convention.Failure)
+		return say(Failed, ReasonFailed, convention.Failure)
 	case found.Has(convention.Paused) && !found.Has(convention.Ready),
 		found.Has(convention.Paused) && found.Has(convention.NotReady):
 		return say(Paused, ReasonSuspended, convention.Paused)
 	case found.Has(convention.Degraded):
-		return say(Progressing, "Degraded", convention.Degraded)
+		return say(Progressing, ReasonDegraded, convention.Degraded)
 	case found.Has(convention.Retrying):
-		return say(Progressing, "Reconciling", convention.Retrying)
+		return say(Progressing, ReasonReconciling, convention.Retrying)
 	case found.Has(convention.NotReady):
 		return say(Progressing, ReasonNotReady, convention.NotReady)
 	case found.Has(convention.Ready):
@@ -36,5 +36,5 @@ func customStatus(content map[string]any) Status {
 	case found.Blank:
 		return New(Complete, ReasonNoStatus, "it has no status")
 	}
-	return New(Complete, "NothingPending", "its status shows nothing pending")
+	return New(Complete, ReasonNothingPending, "its status shows nothing pending")
 }

@@ -30,7 +30,7 @@ func Deployment(d *appsv1.Deployment) Status {
 	// A paused Deployment still scales, so it is held up only if it has a
 	// new template to roll out.
 	if d.Spec.Paused && (r.total > r.updated || r.updated == 0) {
-		return s.With(Paused, "Paused", "the rollout is paused: "+s.Message)
+		return s.With(Paused, ReasonPaused, "the rollout is paused: "+s.Message)
 	}
 
 	refusal, refused := DeploymentReplicaFailure(d)

@@ -9,7 +9,7 @@ import (
 
 func claimStatus(claim *corev1.PersistentVolumeClaim) Status {
 	if claim.Status.Phase == corev1.ClaimLost {
-		return New(Failed, "ClaimLost", "the claim has lost its volume")
+		return New(Failed, ReasonClaimLost, "the claim has lost its volume")
 	}
 	if claim.Status.Phase != corev1.ClaimBound {
 		return New(Progressing, ReasonPending, "the claim is not bound to a volume")
@@ -22,9 +22,9 @@ func claimStatus(claim *corev1.PersistentVolumeClaim) Status {
 		for _, c := range claim.Status.Conditions {
 			details = append(details, c.Message)
 		}
-		return New(Progressing, "Resizing", text.Detail("the volume has "+has.String()+" of "+wants.String(), details...))
+		return New(Progressing, ReasonResizing, text.Detail("the volume has "+has.String()+" of "+wants.String(), details...))
 	}
-	return New(Complete, "Bound", "the claim is bound")
+	return New(Complete, ReasonBound, "the claim is bound")
 }
 
 func readClaim(r *field.Reader, content map[string]any) *corev1.PersistentVolumeClaim {

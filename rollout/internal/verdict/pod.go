@@ -1,6 +1,8 @@
 package verdict
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/oarlock-go/oarlock/rollout/internal/field"
@@ -12,9 +14,9 @@ func podStatus(pod *corev1.Pod) Status {
 	// A pod that has ended stays so, and no kubelet observes it again.
 	switch pod.Status.Phase {
 	case corev1.PodSucceeded:
-		return New(Complete, "Succeeded", "the pod succeeded")
+		return New(Complete, ReasonSucceeded, "the pod succeeded")
 	case corev1.PodFailed:
-		return New(Failed, "PodFailed", text.Detail("the pod failed", podcause.FailureMessage(pod)))
+		return New(Failed, podcause.ReasonPodFailed, text.Detail("the pod failed", podcause.FailureMessage(pod)))
 	}
 	// Older kubelets report no observed generation.
 	if observed := pod.Status.ObservedGeneration; observed != 0 && observed < pod.Generation {
@@ -22,18 +24,31 @@ func podStatus(pod *corev1.Pod) Status {
 	}
 	if podcause.IsReady(pod) {
 		if policy := pod.Spec.RestartPolicy; policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure {
-			return New(Progressing, "Running", "the pod is running and has not finished")
+			return New(Progressing, ReasonRunning, "the pod is running and has not finished")
+		}
+		if why, resizing := pendingResize(pod); resizing {
+			return New(Progressing, ReasonResizing, text.Detail("the pod does not have the resources that its spec asks for", why))
 		}
 		return New(Complete, ReasonReady, "the pod is ready")
 	}
 	var why string
-	if cause, ok := podcause.FromStatus(pod); ok {
+	if cause, ok := podcause.FromStatus(pod, nil); ok {
 		why = cause.Message
 	}
 	if pod.Status.Phase == corev1.PodRunning {
 		return New(Progressing, ReasonNotReady, text.Detail("the pod is not ready", why))
 	}
 	return New(Progressing, ReasonPending, text.Detail("the pod has not started", why))
+}
+
+// pendingResize reports an in-place resize that the kubelet has refused, put off or not finished.
+func pendingResize(pod *corev1.Pod) (why string, resizing bool) {
+	for _, conditionType := range []corev1.PodConditionType{corev1.PodResizePending, corev1.PodResizeInProgress} {
+		if c := podcause.Condition(pod, conditionType); c.Status == corev1.ConditionTrue {
+			return text.Detail(cmp.Or(c.Reason, "InProgress"), c.Message), true
+		}
+	}
+	return string(pod.Status.Resize), pod.Status.Resize != "" //nolint:staticcheck // kubelets before 1.33 report it only there
 }
 
 func readPod(r *field.Reader, content map[string]any) *corev1.Pod {

@@ -24,9 +24,9 @@ func (r replicas) status() Status {
 	case r.available < r.desired || r.total < r.desired:
 		return s.With(Progressing, ReasonUnavailable, text.Of(min(r.available, r.total), r.desired, "pods are available"))
 	case r.updated < r.desired:
-		return s.With(Complete, "PartitionReached", text.Of(r.updated, r.desired, "pods are updated, as the partition asks"))
+		return s.With(Complete, ReasonPartitionReached, text.Of(r.updated, r.desired, "pods are updated, as the partition asks"))
 	}
-	return s.With(Complete, "RolledOut", text.Of(r.desired, r.desired, "pods are updated and available"))
+	return s.With(Complete, ReasonRolledOut, text.Of(r.desired, r.desired, "pods are updated and available"))
 }
 
 // onDeleteStatus is status for the OnDelete strategy, under which an old pod
@@ -34,7 +34,7 @@ func (r replicas) status() Status {
 func (r replicas) onDeleteStatus() Status {
 	s := r.status()
 	if old := min(r.total, r.desired) - r.updated; old > 0 {
-		return s.With(Paused, "OnDelete", text.Count(int(old), "old pod")+" must be deleted by hand: the update strategy is OnDelete")
+		return s.With(Paused, ReasonOnDelete, text.Count(int(old), "old pod")+" must be deleted by hand: the update strategy is OnDelete")
 	}
 	return s
 }

@@ -49,9 +49,17 @@ func (s Status) AsNotObserved() Status {
 	return s.With(Progressing, ReasonNotObserved, "the controller has not yet seen the latest spec")
 }
 
+// RequireStatus turns Complete into Progressing for a custom resource that has no status.
+func (s Status) RequireStatus() Status {
+	if s.Done() && s.Reason == ReasonNoStatus {
+		return s.With(Progressing, ReasonNoStatus, "it has no status yet")
+	}
+	return s
+}
+
 // AsTerminating returns s for an object that is being deleted.
 func (s Status) AsTerminating() Status {
-	return s.With(Terminating, "Deleting", "it is being deleted")
+	return s.With(Terminating, ReasonDeleting, "it is being deleted")
 }
 
 // ValidReasonOr returns reason if a condition may carry it, and otherwise fallback.

@@ -3,7 +3,7 @@
 //
 // Each kind has a file with two functions: its rules, on the Go type, and a
 // reader that fills that type from an unstructured object. verdict.go chooses
-// between them.
+// between them. Kinds that need only one condition share conditions.go.
 package verdict
 
 import (
@@ -139,7 +139,7 @@ func judgeContent(gk schema.GroupKind, content map[string]any) (Status, error) {
 		s = podStatus(readPod(&r, content))
 	default:
 		switch gk {
-		case schema.GroupKind{Kind: "PersistentVolumeClaim"}:
+		case schema.GroupKind{Kind: kinds.Claim}:
 			s = claimStatus(readClaim(&r, content))
 		case schema.GroupKind{Kind: "Service"}:
 			s = serviceStatus(readService(&r, content))
@@ -147,6 +147,10 @@ func judgeContent(gk schema.GroupKind, content map[string]any) (Status, error) {
 			s = crdStatus(readCRD(&r, content))
 		case schema.GroupKind{Group: apiregistrationv1.GroupName, Kind: kinds.APIService}:
 			s = apiServiceStatus(readAPIService(&r, content))
+		default:
+			if rules := conditionRulesFor(gk.Kind); rules != nil {
+				s = conditionStatus(rules, readConditions(&r, content))
+			}
 		}
 	}
 	return s, r.Err
@@ -164,29 +168,21 @@ func groupKindOfType(obj runtime.Object) (gk schema.GroupKind, hasRules bool) {
 	}
 	// The import path ends in the first word of the group, and the version.
 	gk = schema.GroupKind{Group: path.Base(path.Dir(t.PkgPath())), Kind: t.Name()}
-	if gk.Kind == kinds.CRD || gk.Kind == kinds.APIService {
+	switch {
+	case gk.Kind == kinds.CRD || gk.Kind == kinds.APIService:
 		gk.Group += ".k8s.io"
 		return gk, true
+	case conditionRulesFor(gk.Kind) != nil:
+		return schema.GroupKind{Kind: gk.Kind}, true
 	}
 	return gk, kinds.Workload(gk) != ""
 }
 
-func existsStatus() Status { return New(Complete, "Exists", "it exists") }
+func existsStatus() Status { return New(Complete, ReasonExists, "it exists") }
 
 // IsList reports whether obj is a list, and not one object.
 func IsList(obj runtime.Unstructured) bool {
 	// A custom resource may have a field named items, but a list has no name.
 	m, ok := obj.(metav1.Object)
 	return !ok || obj.IsList() && m.GetName() == ""
-}
-
-// IsDeleting reports whether obj has a deletion timestamp.
-func IsDeleting(obj runtime.Object) bool {
-	if u, ok := obj.(runtime.Unstructured); ok {
-		metadata, _ := u.UnstructuredContent()["metadata"].(map[string]any)
-		stamp := metadata["deletionTimestamp"]
-		return stamp != nil && stamp != ""
-	}
-	m, ok := obj.(metav1.Object)
-	return ok && m.GetDeletionTimestamp() != nil
 }

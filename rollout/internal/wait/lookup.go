@@ -109,7 +109,7 @@ func (w *waiter) gather(ctx context.Context) error {
 }
 
 func (w *waiter) refreshExplanation(ctx context.Context, owner workload.Workload) error {
-	explanation, err := explain.Workload(ctx, owner)
+	explanation, err := explain.Object(ctx, w.opts.Client, owner.Object)
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (l *lookups) hopelessCause() (explain.Cause, bool) {
 func (w *waiter) amend(s verdict.Status) verdict.Status {
 	switch {
 	case w.mismatch != nil:
-		return s.With(verdict.Failed, "RevisionMismatch", text.Line(w.mismatch.Error()))
+		return s.With(verdict.Failed, verdict.ReasonRevisionMismatch, text.Line(w.mismatch.Error()))
 	case s.Done() && w.opts.Revision != 0 && !w.pinned:
 		return s.AsNotObserved() // only a Check can be done so soon
 	case w.judged.Done() && w.misplacedPods > 0:

@@ -54,7 +54,7 @@ func newWaiter(obj metav1.Object, opts Options) (*waiter, error) {
 	opts.Grace = cmp.Or(opts.Grace, defaultGrace)
 	w := &waiter{
 		ref: workload.RefOf(obj), uid: obj.GetUID(), generation: obj.GetGeneration(), opts: opts,
-		status: verdict.New(verdict.Progressing, "NotRead", "it has not been read yet"),
+		status: verdict.New(verdict.Progressing, verdict.ReasonNotRead, "it has not been read yet"),
 	}
 	if written, ok := obj.(workload.Object); ok {
 		w.ordinals.observe(written)
@@ -150,7 +150,7 @@ func (w *waiter) record(live workload.Object, s verdict.Status) {
 func (w *waiter) decide() {
 	s := w.effectiveStatus()
 	if s.IsFinal() && w.needsLookup(s) && !w.looked {
-		w.status = s.With(verdict.Progressing, "Checking", s.Message+"; its pods and revisions are being read")
+		w.status = s.With(verdict.Progressing, verdict.ReasonChecking, s.Message+"; its pods and revisions are being read")
 		return
 	}
 	w.conclude(w.amend(s))
@@ -177,7 +177,7 @@ func (w *waiter) notFound() {
 	case w.expiry.hasTTL && w.judged.IsFinal():
 		w.conclude(w.judged)
 	case !w.expiry.couldHaveExpired():
-		w.endAsDeleted("NotFound", "it does not exist in the client's resource and namespace")
+		w.endAsDeleted(verdict.ReasonNotFound, "it does not exist in the client's resource and namespace")
 	case w.vanishedIsComplete:
 		w.end(verdict.New(verdict.Complete, verdict.ReasonVanished, vanished), nil)
 	default:
@@ -191,7 +191,7 @@ func (w *waiter) replaced() {
 		w.conclude(w.judged)
 		return
 	}
-	w.endAsDeleted("Replaced", "it was replaced by another object of the same name")
+	w.endAsDeleted(verdict.ReasonReplaced, "it was replaced by another object of the same name")
 }
 
 func (w *waiter) endAsDeleted(reason, message string) {
@@ -216,7 +216,7 @@ func (w *waiter) report(s verdict.Status) {
 
 func deleted(s verdict.Status, gone bool) verdict.Status {
 	if gone {
-		return s.With(verdict.Terminating, "Deleted", "it was deleted")
+		return s.With(verdict.Terminating, verdict.ReasonDeleted, "it was deleted")
 	}
 	return s.AsTerminating()
 }

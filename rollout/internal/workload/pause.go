@@ -9,7 +9,7 @@ import (
 
 // Pause is rollout.Pause.
 func Pause(ctx context.Context, c kubernetes.Interface, obj runtime.Object, opts ChangeOptions) (Change, error) {
-	return change(ctx, c, "pause", obj, DeploymentsOnly(), opts, func(w Workload) ([]operation, error) {
+	return change(ctx, c, "pause", obj, deploymentsOnly(), opts, func(w Workload) ([]operation, error) {
 		if w.isPaused() {
 			return nil, nil
 		}
@@ -19,7 +19,7 @@ func Pause(ctx context.Context, c kubernetes.Interface, obj runtime.Object, opts
 
 // Resume is rollout.Resume.
 func Resume(ctx context.Context, c kubernetes.Interface, obj runtime.Object, opts ChangeOptions) (Change, error) {
-	return change(ctx, c, "resume", obj, DeploymentsOnly(), opts, func(w Workload) ([]operation, error) {
+	return change(ctx, c, "resume", obj, deploymentsOnly(), opts, func(w Workload) ([]operation, error) {
 		if !w.isPaused() {
 			return nil, nil
 		}

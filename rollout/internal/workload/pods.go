@@ -2,11 +2,14 @@ package workload
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
 	"github.com/oarlock-go/oarlock/rollout/internal/podcause"
@@ -17,7 +20,7 @@ type Pods struct {
 	Latest      Revision      // the revision being rolled out, if it was looked up
 	Updated     []*corev1.Pod // of that revision, and not being deleted
 	Old         []*corev1.Pod // of another one, and not being deleted
-	Terminating int
+	Terminating []*corev1.Pod
 }
 
 // ListPods lists the pods that belong to w.
@@ -25,32 +28,55 @@ func (w Workload) ListPods(ctx context.Context) (Pods, error) {
 	if pod, ok := w.Object.(*corev1.Pod); ok {
 		return Pods{Updated: []*corev1.Pod{pod}}, nil
 	}
-	var pods Pods
 	var revisions []Revision
 	opts, err := w.listOptions()
 	if err == nil && (w.Kind == kinds.Deployment || w.Kind == kinds.DaemonSet) {
 		revisions, err = w.Revisions(ctx)
-		pods.Latest, _ = w.Latest(revisions)
 	}
 	if err != nil {
 		return Pods{}, err
 	}
-	list, err := w.Client.CoreV1().Pods(w.GetNamespace()).List(ctx, opts)
+	own, err := List(ctx, w.Client.CoreV1().Pods(w.GetNamespace()).List, opts, func(pod *corev1.Pod) bool { return w.owns(pod, revisions) })
 	if err != nil {
 		return Pods{}, err
 	}
-	for i := range list.Items {
-		switch pod := &list.Items[i]; {
-		case !w.owns(pod, revisions):
+	latest, _ := w.Latest(revisions)
+	pods := w.byRevision(own, latest.podLabel)
+	pods.Latest = latest
+	return pods, nil
+}
+
+// SelectPods is [Workload.ListPods] without requests. It picks from candidates, which may be any pods.
+func (w Workload) SelectPods(candidates []*corev1.Pod) (Pods, error) {
+	if pod, ok := w.Object.(*corev1.Pod); ok {
+		return Pods{Updated: []*corev1.Pod{pod}}, nil
+	}
+	selector, err := metav1.LabelSelectorAsSelector(w.selector)
+	if err != nil {
+		return Pods{}, fmt.Errorf("%w: %w", ErrUnreadable, err)
+	}
+	var own []*corev1.Pod
+	for _, pod := range candidates {
+		if pod != nil && pod.Namespace == w.GetNamespace() && (w.selector == nil || selector.Matches(labels.Set(pod.Labels))) && w.owns(pod, nil) {
+			own = append(own, pod)
+		}
+	}
+	return w.byRevision(own, w.inferLatestHash(own)), nil
+}
+
+func (w Workload) byRevision(own []*corev1.Pod, latestHash string) Pods {
+	var pods Pods
+	for _, pod := range own {
+		switch {
 		case pod.DeletionTimestamp != nil:
-			pods.Terminating++
-		case w.isUpdated(pod, pods.Latest):
+			pods.Terminating = append(pods.Terminating, pod)
+		case w.isUpdated(pod, latestHash):
 			pods.Updated = append(pods.Updated, pod)
 		default:
 			pods.Old = append(pods.Old, pod)
 		}
 	}
-	return pods, nil
+	return pods
 }
 
 // owns reports whether a pod that w's selector matches is one of its own.
@@ -64,16 +90,20 @@ func (w Workload) owns(pod *corev1.Pod, revisions []Revision) bool {
 		return w.controls(pod)
 	}
 	// A pod that is terminating can outlive its ReplicaSet.
-	return owner.Kind == kinds.ReplicaSet && (owner.Name == w.GetName()+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] ||
+	return owner.Kind == kinds.ReplicaSet && (owner.Name == w.replicaSetName(pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]) ||
 		slices.ContainsFunc(revisions, func(r Revision) bool { return r.Name == owner.Name }))
 }
 
-func (w Workload) isUpdated(pod *corev1.Pod, latest Revision) bool {
+// replicaSetName is the name that the Deployment controller gives the ReplicaSet with that hash.
+func (w Workload) replicaSetName(hash string) string {
+	room := max(0, validation.DNS1123SubdomainMaxLength-len("-"+hash))
+	return w.GetName()[:min(len(w.GetName()), room)] + "-" + hash
+}
+
+func (w Workload) isUpdated(pod *corev1.Pod, latestHash string) bool {
 	switch o := w.Object.(type) {
-	case *appsv1.Deployment:
-		return latest.Source != nil && pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == latest.podLabel
-	case *appsv1.DaemonSet:
-		return latest.Source != nil && pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] == latest.podLabel
+	case *appsv1.Deployment, *appsv1.DaemonSet:
+		return latestHash != "" && pod.Labels[w.hashLabel()] == latestHash
 	case *appsv1.StatefulSet:
 		return pod.Labels[appsv1.StatefulSetRevisionLabel] == o.Status.UpdateRevision
 	}
@@ -83,7 +113,7 @@ func (w Workload) isUpdated(pod *corev1.Pod, latest Revision) bool {
 // CountOldPods counts the replaced and surplus pods of a complete workload that still exist.
 func (w Workload) CountOldPods(ctx context.Context) (int, error) {
 	pods, err := w.ListPods(ctx)
-	count := pods.Terminating
+	count := len(pods.Terminating)
 	// Old pods of the other kinds are kept on purpose, for example by a partition.
 	// An evicted pod is not waited for: it stays until it is garbage collected.
 	if w.Kind == kinds.Deployment && pods.Latest.Source != nil {

@@ -96,15 +96,14 @@ func withoutHash(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 }
 
 func (w Workload) replicaSets(ctx context.Context, opts metav1.ListOptions) ([]Revision, error) {
-	list, err := w.Client.AppsV1().ReplicaSets(w.GetNamespace()).List(ctx, opts)
+	sets, err := List(ctx, w.Client.AppsV1().ReplicaSets(w.GetNamespace()).List, opts, func(set *appsv1.ReplicaSet) bool { return w.controls(set) })
 	if err != nil {
 		return nil, err
 	}
 	var revisions []Revision
-	for i := range list.Items {
-		set := &list.Items[i]
+	for _, set := range sets {
 		// One that was adopted a moment ago has no number yet.
-		if number, err := strconv.ParseInt(set.Annotations[RevisionAnnotation], 10, 64); err == nil && w.controls(set) {
+		if number, err := strconv.ParseInt(set.Annotations[RevisionAnnotation], 10, 64); err == nil {
 			const hash = appsv1.DefaultDeploymentUniqueLabelKey
 			revisions = append(revisions, Revision{
 				Number:   number,
@@ -118,16 +117,12 @@ func (w Workload) replicaSets(ctx context.Context, opts metav1.ListOptions) ([]R
 }
 
 func (w Workload) controllerRevisions(ctx context.Context, opts metav1.ListOptions) ([]Revision, error) {
-	list, err := w.Client.AppsV1().ControllerRevisions(w.GetNamespace()).List(ctx, opts)
+	own, err := List(ctx, w.Client.AppsV1().ControllerRevisions(w.GetNamespace()).List, opts, func(r *appsv1.ControllerRevision) bool { return w.controls(r) })
 	if err != nil {
 		return nil, err
 	}
 	var revisions []Revision
-	for i := range list.Items {
-		revision := &list.Items[i]
-		if !w.controls(revision) {
-			continue
-		}
+	for _, revision := range own {
 		r := Revision{
 			Number:   revision.Revision,
 			Source:   revision,

@@ -1,0 +1,68 @@
+package explain
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/podcause"
+)
+
+// A grouper counts pods under their causes, by groupKey.
+type grouper map[string]*Cause
+
+// add counts a pod under its cause, which is hopeless if it is so for any pod. The
+// group keeps the fullest message, whatever the order of the pods.
+func (g grouper) add(found podcause.Cause, pod *corev1.Pod) {
+	key := groupKey(found, pod)
+	if g[key] == nil {
+		g[key] = &Cause{Reason: found.Reason}
+	}
+	c := g[key]
+	if cmp.Or(cmp.Compare(len(found.Message), len(c.Message)), cmp.Compare(c.Message, found.Message)) > 0 {
+		c.Message = found.Message
+	}
+	c.Pods, c.Hopeless = append(c.Pods, pod.Name), c.Hopeless || found.Hopeless
+}
+
+// generatedName matches a UID, and the name of the volume with a pod's token.
+var generatedName = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|kube-api-access-\w{5}`)
+
+// groupKey is what pods with the same problem have in common: the message, less
+// what names the pod.
+func groupKey(c podcause.Cause, pod *corev1.Pod) string {
+	if c.Reason == podcause.ReasonImagePull {
+		// A pull that fails alternates between an error and a back-off, so only the image counts.
+		statement, _, _ := strings.Cut(c.Message, `": `)
+		return statement
+	}
+	key := c.Message
+	for _, name := range []string{pod.Name + "_" + pod.Namespace, pod.Namespace + "/" + pod.Name, `"` + pod.Name + `"`, string(pod.UID)} {
+		key = strings.ReplaceAll(key, name, "")
+	}
+	return c.Reason + generatedName.ReplaceAllString(key, "")
+}
+
+// explanation puts the cause with most pods first, and pods that are only starting last.
+func (g grouper) explanation() Explanation {
+	var problems, starting []Cause
+	for _, c := range g {
+		slices.Sort(c.Pods)
+		if isStarting(*c) {
+			starting = append(starting, *c)
+		} else {
+			problems = append(problems, *c)
+		}
+	}
+	mostPodsFirst := func(a, b Cause) int {
+		return cmp.Or(cmp.Compare(len(b.Pods), len(a.Pods)), cmp.Compare(a.Message, b.Message), slices.Compare(a.Pods, b.Pods))
+	}
+	slices.SortFunc(problems, mostPodsFirst)
+	slices.SortFunc(starting, mostPodsFirst)
+	return Explanation{Causes: append(problems, starting...)}
+}
+
+func isStarting(c Cause) bool { return c.Reason == podcause.ReasonStarting }
