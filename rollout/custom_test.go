@@ -102,3 +102,71 @@ func TestCustomResourceMessageCarriesTheControllersWords(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "Stalled is True: The size must be odd.", got.Message)
 }
+
+func verdictOn(t *testing.T, body string) string {
+	got, err := rollout.StatusOf(parse(t, "apiVersion: example.com/v1\nkind: Widget\nmetadata: {namespace: demo, name: a, generation: 2}\n"+body))
+	require.NoError(t, err, body)
+	return string(got.Phase) + " " + got.Reason
+}
+
+func TestAGuessHoldsBackButNeverOutranksReady(t *testing.T) {
+	for fields, want := range map[string]string{
+		`state: Frobnicating`:                                        "Progressing NotReady",
+		`state: Warning`:                                             "Progressing Degraded",
+		`state: Cancelled`:                                           "Progressing Degraded",
+		`currentState: Provisioning`:                                 "Progressing NotReady",
+		`overallStatus: Failed`:                                      "Progressing Degraded",
+		`zones: {a: {state: Rejected}}`:                              "Progressing Degraded",
+		`members: [{phase: Ready}, {phase: Pending}]`:                "Progressing NotReady",
+		`failureMessage: no capacity`:                                "Progressing Degraded",
+		`errors: [{message: no capacity}]`:                           "Progressing Degraded",
+		`readyToUse: false`:                                          "Progressing NotReady",
+		`readyToUse: false, error: {message: no driver}`:             "Progressing Degraded",
+		`run: {failed: true}`:                                        "Progressing Degraded",
+		`racks: {a: {members: 3, readyMembers: 1}}`:                  "Progressing NotReady",
+		`currentHealthy: 1, numberUnavailable: 1`:                    "Progressing NotReady",
+		`desired: 2, succeeded: 1`:                                   "Progressing NotReady",
+		`currentVersion: "1", targetVersion: "2"`:                    "Progressing NotReady",
+		`gates: [{conditions: [{type: Admitted, status: "False"}]}]`: "Progressing NotReady",
+	} {
+		assert.Equal(t, want, verdictOn(t, "status: {"+fields+"}"), fields)
+		assert.Equal(t, "Complete Ready", verdictOn(t, "status: {"+fields+`, conditions: [{type: Ready, status: "True"}]}`), fields)
+	}
+}
+
+func TestWhatIsNotAGuessAtTrouble(t *testing.T) {
+	for _, fields := range []string{
+		`state: Watching`, `state: CompletedWithWarning`, `readyToUse: true`, `updateAvailable: false`, `error: ""`, `errorCount: 3`,
+		`failureDomains: [a]`, `desiredState: Stopped`, `lastRun: {phase: Failed}`, `history: [{state: Failed}]`,
+		`members: 3, readyMembers: 3`, `maxUnavailable: 1`, `bytesAvailable: 1, bytesTotal: 2`, `currentVersion: "2", targetVersion: "2"`,
+		`state: Frobnicating, conditions: [{type: Synced, status: "True"}]`,
+		`conditions: [{type: DiskPressure, status: "False"}, {type: ErrorOccurred, status: "False", reason: NoError}]`,
+	} {
+		assert.Contains(t, verdictOn(t, "status: {"+fields+"}"), "Complete", fields)
+	}
+}
+
+func TestOtherConditionsAndFlags(t *testing.T) {
+	for body, want := range map[string]string{
+		`status: {healthy: false}`:                                                                                         "Progressing NotReady",
+		`status: {conditions: [{type: ConfigValid, status: "False"}]}`:                                                     "Progressing NotReady",
+		`status: {conditions: [{type: Published, status: "False", reason: PublishError}]}`:                                 "Progressing Degraded",
+		`status: {conditions: [{type: Available, status: "True"}, {type: Progressing, status: "False", reason: Aborted}]}`: "Progressing Degraded",
+		"spec: {instances: 3}\nstatus: {instances: 2, readyInstances: 2}":                                                  "Progressing NotReady",
+	} {
+		assert.Equal(t, want, verdictOn(t, body), body)
+	}
+}
+
+func TestSupersededEntriesDoNotVote(t *testing.T) {
+	const parents = `
+status:
+  parents:
+  - {parentRef: {name: new}, conditions: [{type: Accepted, status: "True", observedGeneration: 2}]}
+  - {parentRef: {name: old, namespace: demo}, conditions: [{type: Accepted, status: "True", observedGeneration: 1}]}`
+	assert.Equal(t, "Complete Ready", verdictOn(t, "spec: {parentRefs: [{name: new}]}"+parents))
+	assert.Equal(t, "Complete Ready", verdictOn(t, "spec: {parentRefs: [{name: new}, {name: old, namespace: other}]}"+parents))
+	assert.Equal(t, "Progressing NotObserved", verdictOn(t, "spec: {parentRefs: [{name: new}, {name: old}]}"+parents))
+	assert.Equal(t, "Complete Ready", verdictOn(t,
+		`status: {conditions: [{type: Ready, status: "False", observedGeneration: 1}, {type: Ready, status: "True", observedGeneration: 2}]}`))
+}

@@ -10,8 +10,9 @@
 // available. A custom resource is judged by the conventions that controllers
 // share, and is Failed only on a clear signal.
 //
-// A reconciler judges the object that its write returned, records the result
-// with [Status.Condition], and returns. Its watch on the object wakes it again.
+// A reconciler judges the objects that its writes returned with [StatusOfAll],
+// records the result with [Status.Condition], and returns. Its watch on the
+// objects wakes it again.
 //
 // # Waiting
 //
@@ -24,14 +25,17 @@
 //	defer cancel()
 //	status, err := rollout.Wait(ctx, deployments, written, rollout.WaitOptions{})
 //
-// Both work on fake clientsets, where the test must write the status that a
+// [WaitDeleted] waits for objects to go, and names the finalizers that hold them.
+// All work on fake clientsets, where the test must write the status that a
 // controller would.
 //
 // # When it is stuck
 //
 // [Explain] reads the new revision's pods and names the cause, such as an image
-// that cannot be pulled. A wait can show that as it goes, and stop early when
-// the cause is hopeless. [History] and [Undo] go back; they, [Restart], [Pause]
+// that cannot be pulled. [ExplainPods] does so from pods that you have cached. A
+// wait can show the cause as it goes, and stop early when it is hopeless.
+//
+// [History] and [Undo] go back; they, [Restart], [Pause]
 // and [Resume] interoperate with "kubectl rollout". A [StatusViewer] prints the
 // lines of "kubectl rollout status" without importing kubectl.
 //

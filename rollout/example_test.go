@@ -54,6 +54,58 @@ func ExampleStatus_Condition() {
 	// Output: StorageReady True Bound
 }
 
+func ExampleStatusOfAll() {
+	children := []rollout.Object{
+		&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "demo", Name: "db"}},
+		&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "demo", Name: "data"}},
+	}
+	status, err := rollout.StatusOfAll(children, rollout.StatusOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(status.Done(), status.Reason == rollout.ReasonPending)
+	fmt.Println(status.Message)
+	// Output:
+	// false true
+	// PersistentVolumeClaim demo/data: the claim is not bound to a volume
+}
+
+func ExampleExplainPods() {
+	web := deployment(4, 1, 3)                                                // what your write returned
+	cached := []corev1.Pod{*pod(replicaSet(web, 2), "web-a", "h2", badImage)} // any pods that you have at hand
+
+	why, err := rollout.ExplainPods(web, cached)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(why)
+	// Output: pod web-a: container "app" cannot pull image "app:2": ImagePullBackOff
+}
+
+func ExampleWaitDeleted() {
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{
+		Namespace: "demo", Name: "data", DeletionTimestamp: new(metav1.Now()), Finalizers: []string{"kubernetes.io/pvc-protection"},
+	}}
+	client := dynamicfake.NewSimpleDynamicClient(scheme.Scheme, claim)
+	mapper := testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme)
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	_, err := rollout.WaitDeleted(ctx, client, mapper, []rollout.Object{claim}, rollout.WaitDeletedOptions{
+		Progress: func(ref rollout.Ref, s rollout.Status) {
+			fmt.Printf("%s: %s\n", ref, s.Message)
+			if !s.Done() { // play the controller that lets the claim go
+				_ = client.Tracker().Delete(corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), "demo", "data")
+			}
+		},
+	})
+	fmt.Println(err)
+	// Output:
+	// PersistentVolumeClaim demo/data: it is being deleted: held by the finalizer kubernetes.io/pvc-protection
+	// PersistentVolumeClaim demo/data: it is gone
+	// <nil>
+}
+
 func ExampleStatusViewerFor() {
 	viewer, err := rollout.StatusViewerFor(schema.GroupKind{Group: "apps", Kind: "Deployment"})
 	if err != nil {

@@ -68,6 +68,7 @@ const (
 const (
 	ReasonNotRead          = verdict.ReasonNotRead          // the object has not been read yet
 	ReasonChecking         = verdict.ReasonChecking         // its pods or revisions are being read
+	ReasonFailureInDoubt   = verdict.ReasonFailureInDoubt   // a failure may be left over from an earlier spec
 	ReasonOrdinalsInDoubt  = verdict.ReasonOrdinalsInDoubt  // a StatefulSet's pods may be at the ordinals of an earlier spec
 	ReasonRevisionMismatch = verdict.ReasonRevisionMismatch // Failed: another revision is being rolled out
 	ReasonNotFound         = verdict.ReasonNotFound         // Terminating: it was absent

@@ -2,6 +2,7 @@ package rollout_test
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"path/filepath"
@@ -174,6 +175,32 @@ func TestStatusOfBuiltInKinds(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, got, same)
 		})
+	}
+}
+
+func TestBuiltInKindsThatSayTheyAreNotInEffect(t *testing.T) {
+	const readyPod = `{apiVersion: v1, kind: Pod, status: {phase: Running, %s conditions: [{type: Ready, status: "True"}, %s]}}`
+	for manifest, want := range map[string]string{
+		`{apiVersion: v1, kind: Node, status: {conditions: [{type: Ready, status: Unknown}]}}`:                                      "Progressing NotReady",
+		`{apiVersion: v1, kind: Node, status: {conditions: [{type: Ready, status: "True"}]}}`:                                       "Complete Exists",
+		`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, status: {conditions: [{type: AbleToScale, status: "False"}]}}`: "Progressing NotReady",
+		`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler}`:                                                               "Complete Exists",
+		`{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {annotations:
+		  {autoscaling.alpha.kubernetes.io/conditions: '[{"type":"AbleToScale","status":"False"}]'}}}`: "Progressing NotReady",
+		`{apiVersion: certificates.k8s.io/v1, kind: CertificateSigningRequest, status: {conditions: [{type: Denied, status: "True"}]}}`: "Failed Failed",
+		fmt.Sprintf(readyPod, "", `{type: PodResizePending, status: "True", reason: Infeasible}`):                                       "Progressing Resizing",
+		fmt.Sprintf(readyPod, "resize: Infeasible,", ""):                                                                                "Progressing Resizing",
+	} {
+		u := parse(t, strings.ReplaceAll(manifest, "\t", " "))
+		typed, err := fullScheme(t).New(u.GroupVersionKind())
+		require.NoError(t, err)
+		require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, typed))
+		typed.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+		for _, obj := range []runtime.Object{u, typed} {
+			got, err := rollout.StatusOf(obj)
+			require.NoError(t, err)
+			assert.Equal(t, want, string(got.Phase)+" "+got.Reason, manifest)
+		}
 	}
 }
 

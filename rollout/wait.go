@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/oarlock-go/oarlock/internal/object"
+	"github.com/oarlock-go/oarlock/rollout/internal/listwatch"
 	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
 	"github.com/oarlock-go/oarlock/rollout/internal/wait"
 	"github.com/oarlock-go/oarlock/rollout/internal/workload"
@@ -35,7 +36,7 @@ type WaitOptions struct {
 	Check func(runtime.Object) (Status, error)
 
 	// Grace is how long a doubtful verdict must last before it ends the wait: a
-	// missed deadline that may be left from an earlier rollout, a custom
+	// failure that may be left over from an earlier spec, a custom
 	// resource without status, a StatefulSet whose ordinals may have changed, or
 	// a hopeless cause. Zero means three seconds, and a negative value none.
 	Grace time.Duration
@@ -56,6 +57,15 @@ type WaitOptions struct {
 	// FailFast implies Explain, and ends the wait with ErrFailed on a cause
 	// that is Hopeless. It needs Client.
 	FailFast bool
+
+	// RequireStatus also waits for an Ingress to have an address, and for a custom
+	// resource to have a status. With Client, it does not wait for a status if the
+	// kind has no status subresource.
+	RequireStatus bool
+
+	// MaxRetryDelay is the longest pause between two attempts at a failing
+	// request. Zero means the default policy, which docs/retries.md describes.
+	MaxRetryDelay time.Duration
 
 	// Client reads pods, revisions and events for the options above. If it may
 	// list pods, it also confirms a StatefulSet's ordinals.
@@ -84,7 +94,7 @@ func Wait[L runtime.Object](ctx context.Context, c ListWatcher[L], obj metav1.Ob
 	if object.IsNil(c) {
 		return Status{}, objectError("wait for", obj, workload.ErrNilClient)
 	}
-	client := wait.Client{
+	client := listwatch.Client{
 		List:  func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) { return c.List(ctx, opts) },
 		Watch: c.Watch,
 	}
@@ -96,6 +106,7 @@ func (o WaitOptions) internal() wait.Options {
 	opts := wait.Options{
 		Check: internalCheck(o.Check), Grace: o.Grace, Revision: o.Revision,
 		OldPodsGone: o.OldPodsGone, Explain: o.Explain, FailFast: o.FailFast, Client: o.Client,
+		RequireStatus: o.RequireStatus, MaxRetryDelay: o.MaxRetryDelay,
 	}
 	if o.Progress != nil {
 		opts.Progress = func(s verdict.Status) { o.Progress(publicStatus(s)) }

@@ -31,6 +31,13 @@ type WaitAllOptions struct {
 	// objects of the set that they suit. They need Client.
 	OldPodsGone, Explain, FailFast bool
 
+	// RequireStatus is as in [WaitOptions]. Here it needs Client, since a set
+	// usually has kinds that never get a status.
+	RequireStatus bool
+
+	// MaxRetryDelay is as in [WaitOptions].
+	MaxRetryDelay time.Duration
+
 	// Client reads pods, revisions and events for the options above.
 	Client kubernetes.Interface
 
@@ -38,7 +45,7 @@ type WaitAllOptions struct {
 	Scheme runtime.ObjectTyper
 }
 
-// Report is the result of [WaitAll].
+// Report is the result of [WaitAll] or [WaitDeleted].
 type Report struct {
 	// Entries has one for each object, in the order given.
 	Entries []Entry
@@ -74,12 +81,14 @@ func (r Report) Outstanding() []Entry {
 // Job counts as Complete only if it could have finished and expired (see
 // [ReasonVanished]).
 //
-// WaitAll needs the verbs list and watch on each kind. For several objects of a
-// kind in a namespace, it reads all of that kind there.
+// WaitAll needs the verbs list and watch on each kind. It has at most 16
+// requests and 100 watches open at a time, and keeps no object that is not in objs.
+// To wait for a bundle, pass the Objects of its report.
 func WaitAll[T runtime.Object](ctx context.Context, c dynamic.Interface, mapper meta.RESTMapper, objs []T, opts WaitAllOptions) (Report, error) {
 	each := wait.Options{
 		Check: internalCheck(opts.Check), Grace: opts.Grace,
 		OldPodsGone: opts.OldPodsGone, Explain: opts.Explain, FailFast: opts.FailFast, Client: opts.Client,
+		RequireStatus: opts.RequireStatus, MaxRetryDelay: opts.MaxRetryDelay,
 	}
 	entries, err := wait.ForAll(ctx, c, mapper, objs, wait.SetOptions{Each: each, Progress: internalProgress(opts.Progress), Scheme: opts.Scheme})
 	return publicReport(entries), err

@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
@@ -250,4 +251,58 @@ func TestWaitAllRefusesBadInputBeforeAnyRequest(t *testing.T) {
 	_, err = waitAll(t, c, rollout.WaitAllOptions{})
 	assert.NoError(t, err, "an empty set is complete")
 	assert.Empty(t, c.Actions())
+}
+
+func TestAWaitGivesTheWriteThatMendsAFailureTime(t *testing.T) {
+	const crd = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a, generation: 2}, status: {conditions: [%s]}}`
+	const custom = `{apiVersion: example.com/v1, kind: Widget, metadata: {name: a, generation: 2}, status: {phase: %s}}`
+	for before, after := range map[string]string{
+		fmt.Sprintf(crd, `{type: NamesAccepted, status: "False"}`): fmt.Sprintf(crd, `{type: Established, status: "True"}`),
+		fmt.Sprintf(custom, "Failed"):                              fmt.Sprintf(custom, "Ready"),
+	} {
+		written, mended := parse(t, before), parse(t, after)
+		written.SetGeneration(2)
+		mended.SetGeneration(2)
+		resource, _ := meta.UnsafeGuessKindToResource(written.GroupVersionKind())
+		bubble(t, "it clears", func(t *testing.T) {
+			client := newDynamic(written).Resource(resource)
+			w := startWait(t, client, written, rollout.WaitOptions{})
+			w.after(t, 2*time.Second)
+			_, err := client.Update(t.Context(), mended, metav1.UpdateOptions{})
+			require.NoError(t, err)
+			assert.NoError(t, w.end().err)
+			assert.Equal(t, rollout.ReasonFailureInDoubt, w.reasons()[0])
+		})
+		bubble(t, "it lasts", func(t *testing.T) {
+			w := startWait(t, newDynamic(written).Resource(resource), written, rollout.WaitOptions{}).end()
+			assert.ErrorIs(t, w.err, rollout.ErrFailed)
+			assert.Equal(t, 3*time.Second, w.took)
+		})
+	}
+}
+
+func TestRequireStatusWaitsOnlyWhereAStatusCanCome(t *testing.T) {
+	serving := func(names ...string) *fake.Clientset {
+		c := fake.NewClientset()
+		c.Resources = []*metav1.APIResourceList{{GroupVersion: "example.com/v1"}}
+		for _, name := range names {
+			c.Resources[0].APIResources = append(c.Resources[0].APIResources, metav1.APIResource{Name: name, Kind: "Widget"})
+		}
+		return c
+	}
+	objs := []runtime.Object{newWidget(), &networkingv1.Ingress{ObjectMeta: identity("web")}}
+	bubble(t, "with a status subresource", func(t *testing.T) {
+		report, _ := waitAll(t, newDynamic(objs...), rollout.WaitAllOptions{RequireStatus: true, Client: serving("widgets", "widgets/status")}, objs...)
+		assert.Equal(t, []string{"sample NoStatus", "web Pending"}, outstanding(report))
+	})
+	bubble(t, "without one", func(t *testing.T) {
+		report, _ := waitAll(t, newDynamic(objs...), rollout.WaitAllOptions{RequireStatus: true, Client: serving("widgets")}, objs...)
+		assert.Equal(t, []string{"web Pending"}, outstanding(report))
+	})
+	bubble(t, "not by default", func(t *testing.T) {
+		_, err := waitAll(t, newDynamic(objs...), rollout.WaitAllOptions{}, objs...)
+		assert.NoError(t, err)
+	})
+	_, err := waitAll(t, newDynamic(), rollout.WaitAllOptions{RequireStatus: true})
+	assert.ErrorContains(t, err, "needs Client")
 }

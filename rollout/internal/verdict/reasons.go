@@ -14,6 +14,7 @@ const (
 	ReasonEstablished              = "Established"
 	ReasonExists                   = "Exists"
 	ReasonFailed                   = "Failed"
+	ReasonFailureInDoubt           = "FailureInDoubt"
 	ReasonFinishing                = "Finishing"
 	ReasonJobFailed                = "JobFailed"
 	ReasonNamesNotAccepted         = "NamesNotAccepted"

@@ -14,16 +14,24 @@ func (w *waiter) inDoubt() bool {
 	}
 	switch w.judged.Reason {
 	case verdict.ReasonNoStatus:
-		return w.judged.Done()
+		return w.judged.Done() && !w.opts.RequireStatus
 	case verdict.ReasonDeadlineInDoubt:
 		return true
-	case verdict.ReasonProgressDeadlineExceeded:
+	case verdict.ReasonProgressDeadlineExceeded, verdict.ReasonNamesNotAccepted:
 		return w.judged.Phase == verdict.Failed && !w.onTime
+	case verdict.ReasonFailed, verdict.ReasonStalled:
+		// Many custom resources do not say which generation has failed.
+		return w.judged.Phase == verdict.Failed && !w.onTime && w.judged == w.inherited
 	}
 	return false
 }
 
 func (w *waiter) ordinalsInDoubt() bool { return w.ordinals.inDoubt && w.judged.Done() }
+
+// awaitsStatus reports whether the option RequireStatus holds the wait back.
+func (w *waiter) awaitsStatus() bool {
+	return w.opts.RequireStatus && w.judged.Done() && w.judged.Reason == verdict.ReasonNoStatus && !w.neverGetsStatus
+}
 
 // checkGrace ends the grace period if the object was still unchanged at asOf. It
 // does not read the clock, because the event that clears the doubt may still be unread.
@@ -38,6 +46,8 @@ func (w *waiter) checkGrace(asOf time.Time) {
 func (w *waiter) effectiveStatus() verdict.Status {
 	s := w.judged
 	switch {
+	case w.awaitsStatus():
+		return s.RequireStatus()
 	case !w.inDoubt():
 		return s
 	case w.graceOver && s.Reason == verdict.ReasonDeadlineInDoubt:
@@ -47,7 +57,9 @@ func (w *waiter) effectiveStatus() verdict.Status {
 	case w.ordinalsInDoubt():
 		return s.With(verdict.Progressing, verdict.ReasonOrdinalsInDoubt, s.Message+", but perhaps not at the ordinals that the spec asks for")
 	case s.Done():
-		return s.With(verdict.Progressing, verdict.ReasonNoStatus, "it has no status yet")
+		return s.RequireStatus()
+	case s.Reason != verdict.ReasonProgressDeadlineExceeded:
+		return s.With(verdict.Progressing, verdict.ReasonFailureInDoubt, "perhaps of an earlier spec: "+s.Message)
 	}
 	return s.With(verdict.Progressing, verdict.ReasonDeadlineInDoubt, "a progress deadline was exceeded, perhaps that of an earlier rollout")
 }

@@ -2,48 +2,25 @@ package wait
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/klog/v2"
 
 	"github.com/oarlock-go/oarlock/internal/object"
+	"github.com/oarlock-go/oarlock/internal/retry"
 	"github.com/oarlock-go/oarlock/rollout/internal/listwatch"
 	"github.com/oarlock-go/oarlock/rollout/internal/workload"
-	"github.com/oarlock-go/oarlock/selector"
 )
 
 // lookupBudget is how long one tick may go on starting look-ups, during which
 // no event is read.
 const lookupBudget = 100 * time.Millisecond
 
-// watchAll runs waiters of one kind and namespace on one watch, until all have
-// ended, one has failed, or ctx ends. In that last case it returns why the
-// server could not be read, if that was so.
-func watchAll(ctx context.Context, c Client, waiters []*waiter, tried func()) (lastErr error) {
-	g := &group{all: waiters, byName: make(map[string][]*waiter, len(waiters)), open: len(waiters)}
-	for _, w := range waiters {
-		g.byName[w.ref.Name] = append(g.byName[w.ref.Name], w)
-	}
-	loop := listwatch.Loop{
-		List:  c.List,
-		Watch: c.Watch,
-		Tried: tried,
-	}
-	var err error
-	if len(g.byName) == 1 {
-		err = selector.ForName(waiters[0].ref.Name).ApplyTo(&loop.Options)
-	}
-	if err == nil {
-		err = loop.Run(ctx, g)
-	}
-	if err == nil || ctx.Err() != nil {
-		return err
-	}
-	for _, w := range waiters {
-		g.step(w, func() { w.abort(err) })
-	}
-	return nil
-}
+// lookupTimeout ends a look-up that the server does not answer.
+const lookupTimeout = 2 * time.Minute
 
 // A group hands the events of one watch to the waiters that they concern.
 type group struct {
@@ -51,7 +28,48 @@ type group struct {
 	byName map[string][]*waiter
 	open   int  // waiters that have not ended
 	failed bool // one has ended with an error
-	turn   int  // the index of the waiter that may look up next
+
+	limits       *listwatch.Limits
+	lookupPacer  *retry.Pacer
+	lookupsAfter time.Time // the end of the pause after a look-up that failed
+	turn         int       // the index of the waiter that may look up next
+}
+
+// newGroup takes waiters of one resource and namespace.
+func newGroup(waiters []*waiter, limits *listwatch.Limits) *group {
+	g := &group{all: waiters, byName: make(map[string][]*waiter, len(waiters)), open: len(waiters), limits: limits, lookupPacer: limits.NewPacer()}
+	for _, w := range waiters {
+		g.byName[w.ref.Name] = append(g.byName[w.ref.Name], w)
+	}
+	return g
+}
+
+// run returns when all waiters have ended, one has failed, or ctx ends. In that
+// last case it returns why the server could not be read, if that was so.
+func (g *group) run(ctx context.Context, c listwatch.Client, tried func()) (lastErr error) {
+	loop := listwatch.Loop{Client: c, Limits: g.limits, Tried: tried}
+	err := loop.Run(ctx, g)
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	for _, w := range g.all {
+		if w.untilDeleted && apierrors.IsNotFound(err) {
+			g.step(w, w.endAsGone) // its kind has gone
+		} else {
+			g.step(w, func() { w.abort(err) })
+		}
+	}
+	return nil
+}
+
+func (g *group) Names() []string {
+	var names []string
+	for name, waiters := range g.byName {
+		if slices.ContainsFunc(waiters, func(w *waiter) bool { return !w.ended }) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func (g *group) Done() bool { return g.open == 0 || g.failed }
@@ -82,15 +100,34 @@ func (g *group) Tick(ctx context.Context, asOf time.Time) {
 	}
 	start := time.Now()
 	for range g.all {
-		if g.failed || ctx.Err() != nil || time.Since(start) > lookupBudget {
+		if g.failed || ctx.Err() != nil || time.Since(start) > lookupBudget || start.Before(g.lookupsAfter) {
 			return
 		}
 		w := g.all[g.turn]
 		g.turn = (g.turn + 1) % len(g.all)
 		if w.lookupIsDue(start) {
-			g.step(w, func() { w.lookUp(ctx) })
+			g.step(w, func() { g.lookUp(ctx, w) })
 		}
 	}
+}
+
+// lookUp pauses all the group's look-ups after a failure, so that their cost in an
+// outage does not grow with the number of objects.
+func (g *group) lookUp(ctx context.Context, w *waiter) {
+	lookupCtx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	err := g.limits.Do(lookupCtx, func() error { return w.gather(lookupCtx) })
+	if err == nil {
+		w.lookupSucceeded()
+		return
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	delay, lasting := g.limits.Failed(g.lookupPacer, err)
+	g.lookupsAfter = time.Now().Add(delay)
+	klog.FromContext(ctx).V(4).Info("Look-up failed", "object", w.ref.String(), "err", err, "delay", delay)
+	w.lookupFailed(err, lasting)
 }
 
 // each visits the waiters of obj. A watch may also carry other objects.

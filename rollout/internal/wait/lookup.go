@@ -6,11 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/klog/v2"
-
 	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/internal/retry"
 	"github.com/oarlock-go/oarlock/rollout/internal/explain"
+	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
 	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
 	"github.com/oarlock-go/oarlock/rollout/internal/workload"
@@ -36,8 +35,11 @@ type lookups struct {
 	// ordinals of its spec. misplacedPods counts those found at others.
 	ordinalsConfirmed bool
 	misplacedPods     int
-	hopeless          time.Time // since when there has been a hopeless cause
-	hopelessTooLong   bool      // and it has outlasted the grace period
+	// neverGetsStatus is set for a custom resource without a status subresource.
+	neverGetsStatus, subresourceKnown bool
+
+	hopeless        time.Time // since when there has been a hopeless cause
+	hopelessTooLong bool      // and it has outlasted the grace period
 }
 
 func (l *lookups) lookAgain() { l.looked, l.due, l.interval = false, time.Time{}, 0 }
@@ -49,7 +51,7 @@ func (w *waiter) needsLookup(s verdict.Status) bool {
 	case w.opts.Revision != 0 && !w.pinned:
 		return true
 	case s.Done():
-		return w.opts.OldPodsGone || w.checksOrdinals()
+		return w.opts.OldPodsGone || w.checksOrdinals() || w.checksSubresource()
 	}
 	return w.opts.explains()
 }
@@ -58,30 +60,51 @@ func (w *waiter) checksOrdinals() bool {
 	return w.ordinalsInDoubt() && !w.ordinalsConfirmed && !object.IsNil(w.opts.Client)
 }
 
+func (w *waiter) checksSubresource() bool {
+	return w.awaitsStatus() && !w.subresourceKnown && !object.IsNil(w.opts.Client)
+}
+
 func (w *waiter) lookupIsDue(now time.Time) bool {
 	return w.live != nil && !w.due.After(now) && w.needsLookup(w.judged)
 }
 
-func (w *waiter) lookUp(ctx context.Context) {
-	err := w.gather(ctx)
+func (w *waiter) lookupSucceeded() {
 	w.interval = min(max(2*w.interval, firstInterval), lastInterval)
-	w.due = time.Now().Add(w.interval)
+	w.looked, w.lastErr, w.due = true, nil, time.Now().Add(w.interval)
+	w.decide()
+}
+
+func (w *waiter) lookupFailed(err error, lasting bool) {
 	switch {
-	case err == nil:
-		w.looked, w.lastErr = true, nil
-		w.decide()
-	case ctx.Err() != nil:
 	case w.effectiveStatus().Phase == verdict.Failed:
 		w.conclude(w.effectiveStatus())
-	case retry.IsLasting(err), errors.Is(err, workload.ErrUnreadable):
+	case lasting, errors.Is(err, workload.ErrUnreadable):
 		w.abort(err)
 	default:
 		w.lastErr = err
-		klog.FromContext(ctx).V(4).Info("Look-up failed, will try again", "object", w.ref.String(), "err", err)
 	}
 }
 
-func (w *waiter) gather(ctx context.Context) error {
+// gather makes the requests of one look-up.
+func (w *waiter) gather(ctx context.Context) (err error) {
+	gvk := workload.KindOf(w.live)
+	if w.checksSubresource() {
+		w.neverGetsStatus, err = w.subresources.lackedBy(ctx, w.opts.Client, gvk)
+		w.subresourceKnown = err == nil
+		return err
+	}
+	if kinds.Workload(gvk.GroupKind()) != "" {
+		if err := w.gatherFromWorkload(ctx); err != nil || w.mismatch != nil {
+			return err
+		}
+	}
+	if !w.judged.Done() && w.opts.explains() {
+		return w.refreshExplanation(ctx)
+	}
+	return nil
+}
+
+func (w *waiter) gatherFromWorkload(ctx context.Context) error {
 	owner, err := workload.New(w.live, w.opts.Client)
 	if err != nil {
 		return err
@@ -99,17 +122,14 @@ func (w *waiter) gather(ctx context.Context) error {
 		}
 		w.ordinalsConfirmed, w.misplacedPods = outside == 0 && inside == int(w.judged.Desired), outside
 	}
-	switch {
-	case w.judged.Done() && w.opts.OldPodsGone:
+	if w.judged.Done() && w.opts.OldPodsGone {
 		w.oldPods, err = owner.CountOldPods(ctx)
-	case !w.judged.Done() && w.opts.explains():
-		err = w.refreshExplanation(ctx, owner)
 	}
 	return err
 }
 
-func (w *waiter) refreshExplanation(ctx context.Context, owner workload.Workload) error {
-	explanation, err := explain.Object(ctx, w.opts.Client, owner.Object)
+func (w *waiter) refreshExplanation(ctx context.Context) error {
+	explanation, err := explain.Object(ctx, w.opts.Client, w.live)
 	if err != nil {
 		return err
 	}

@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/oarlock-go/oarlock/internal/object"
+	"github.com/oarlock-go/oarlock/internal/retry"
 	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
 	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
 	"github.com/oarlock-go/oarlock/rollout/internal/workload"
@@ -23,6 +25,8 @@ type Options struct {
 	Grace                          time.Duration
 	Revision                       int64
 	OldPodsGone, Explain, FailFast bool
+	RequireStatus                  bool
+	MaxRetryDelay                  time.Duration
 	Client                         kubernetes.Interface
 }
 
@@ -36,11 +40,12 @@ func (o Options) validate() error {
 	case (o.explains() || o.OldPodsGone) && object.IsNil(o.Client):
 		return errors.New("the options Explain, FailFast and OldPodsGone need Client")
 	}
-	return nil
+	return retry.CheckMaxDelay(o.MaxRetryDelay)
 }
 
-// validateFor checks that the options apply to kind, as kinds.Workload names it.
-func (o Options) validateFor(kind string) error {
+// validateFor checks that the options apply to the kind.
+func (o Options) validateFor(gk schema.GroupKind) error {
+	kind := kinds.Workload(gk)
 	switch {
 	case o.Revision != 0 && !kinds.HasRevisions(kind):
 		return fmt.Errorf("the option Revision is for a Deployment, StatefulSet or DaemonSet: %w", errors.ErrUnsupported)
@@ -48,8 +53,8 @@ func (o Options) validateFor(kind string) error {
 		return fmt.Errorf("the option Revision needs Client for a %s", kind)
 	case o.OldPodsGone && !kinds.ReplacesPods(kind):
 		return fmt.Errorf("the option OldPodsGone is for a Deployment, StatefulSet, DaemonSet or ReplicaSet: %w", errors.ErrUnsupported)
-	case o.explains() && kind == "":
-		return fmt.Errorf("the options Explain and FailFast are for a workload, Job or Pod: %w", errors.ErrUnsupported)
+	case o.explains() && !kinds.IsExplainable(gk):
+		return fmt.Errorf("the options Explain and FailFast are for a workload, Job, Pod or PersistentVolumeClaim: %w", errors.ErrUnsupported)
 	}
 	return nil
 }

@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,20 +17,24 @@ import (
 
 	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
+	"github.com/oarlock-go/oarlock/rollout/internal/listwatch"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
 	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
 	"github.com/oarlock-go/oarlock/rollout/internal/workload"
 )
 
-// maxListed bounds the objects that an error's text names, in each of its parts.
-const maxListed = 20
+// reportDelay is how long a failure waits for the other groups to be read once,
+// so that the report is whole.
+const reportDelay = 500 * time.Millisecond
 
-// SetOptions is rollout.WaitAllOptions.
+// SetOptions is rollout.WaitAllOptions, and rollout.WaitDeletedOptions.
 type SetOptions struct {
 	// Each applies to every object that it suits. Its Progress is not used.
 	Each     Options
 	Progress func(workload.Ref, verdict.Status)
 	Scheme   runtime.ObjectTyper
+	// UntilDeleted waits for the objects to go.
+	UntilDeleted bool
 }
 
 // Entry is rollout.Entry.
@@ -39,10 +44,13 @@ type Entry struct {
 	Err    error
 }
 
-// ForAll is rollout.WaitAll.
+// ForAll is rollout.WaitAll, and rollout.WaitDeleted.
 func ForAll[T runtime.Object](ctx context.Context, c dynamic.Interface, mapper meta.RESTMapper, objs []T, opts SetOptions) ([]Entry, error) {
-	s := set{mapper: mapper, opts: opts, mappings: map[schema.GroupKind]*meta.RESTMapping{}, groups: map[collection][]*waiter{}}
-	if err := s.validate(c); err != nil {
+	s := set{
+		client: c, mapper: mapper, opts: opts, limits: listwatch.NewLimits(opts.Each.MaxRetryDelay), subresources: newStatusSubresources(),
+		mappings: map[schema.GroupKind]*meta.RESTMapping{}, groups: map[collection][]*waiter{},
+	}
+	if err := s.validate(); err != nil {
 		return nil, fmt.Errorf("wait for %s: %w", text.Count(len(objs), "object"), err)
 	}
 	for _, obj := range objs {
@@ -50,7 +58,7 @@ func ForAll[T runtime.Object](ctx context.Context, c dynamic.Interface, mapper m
 			return nil, waitError(workload.RefOf(obj), err)
 		}
 	}
-	lastErr := s.run(ctx, c)
+	lastErr := s.run(ctx)
 	return s.conclude(ctx, lastErr)
 }
 
@@ -60,9 +68,9 @@ type collection struct {
 	namespace string
 }
 
-func (where collection) client(c dynamic.Interface) Client {
+func (where collection) client(c dynamic.Interface) listwatch.Client {
 	resource := c.Resource(where.resource).Namespace(where.namespace)
-	return Client{
+	return listwatch.Client{
 		List: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 			return resource.List(ctx, opts)
 		},
@@ -70,22 +78,27 @@ func (where collection) client(c dynamic.Interface) Client {
 	}
 }
 
-// set is the state of one call of WaitAll.
+// set is the state of one call of ForAll.
 type set struct {
-	mapper    meta.RESTMapper
-	opts      SetOptions
-	mappings  map[schema.GroupKind]*meta.RESTMapping
-	groups    map[collection][]*waiter
-	waiters   []*waiter
-	callbacks sync.Mutex
+	client       dynamic.Interface
+	limits       *listwatch.Limits
+	subresources *statusSubresources
+	mapper       meta.RESTMapper
+	opts         SetOptions
+	mappings     map[schema.GroupKind]*meta.RESTMapping
+	groups       map[collection][]*waiter
+	waiters      []*waiter
+	callbacks    sync.Mutex
 }
 
-func (s *set) validate(c dynamic.Interface) error {
+func (s *set) validate() error {
 	switch {
-	case object.IsNil(c):
+	case object.IsNil(s.client):
 		return workload.ErrNilClient
 	case object.IsNil(s.mapper):
 		return errors.New("the REST mapper is nil")
+	case s.opts.Each.RequireStatus && object.IsNil(s.opts.Each.Client):
+		return errors.New("the option RequireStatus needs Client, to learn which kinds never have a status")
 	}
 	return s.opts.Each.validate()
 }
@@ -97,67 +110,41 @@ func (s *set) add(ctx context.Context, item runtime.Object) error {
 		return verdict.ErrNilObject
 	case !ok:
 		return verdict.ErrNotOneObject
+	case obj.GetName() == "" && workload.KindOf(obj).Kind != "":
+		return workload.ErrNoName
 	}
 	mapping, err := s.mapping(ctx, obj)
 	if err != nil {
 		return err
 	}
-	ref := workload.Ref{GroupKind: mapping.GroupVersionKind.GroupKind(), Name: obj.GetName()}
-	if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
-		if ref.Namespace = obj.GetNamespace(); ref.Namespace == "" {
+	ref := workload.RefOf(obj)
+	if mapping != nil {
+		ref.GroupKind = mapping.GroupVersionKind.GroupKind()
+		if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+			ref.Namespace = ""
+		} else if ref.Namespace == "" {
 			return workload.ErrNoNamespace
 		}
 	}
-	w, err := newWaiter(obj, s.optionsFor(ref))
+	w, err := newWaiter(obj, s.optionsFor(ref), s.subresources)
 	if err != nil {
 		return err
 	}
-	w.ref, w.vanishedIsComplete = ref, true
-	where := collection{mapping.Resource, ref.Namespace}
-	s.groups[where] = append(s.groups[where], w)
+	w.ref, w.vanishedIsComplete, w.untilDeleted = ref, true, s.opts.UntilDeleted
+	if mapping == nil {
+		w.endAsGone()
+	} else {
+		where := collection{mapping.Resource, ref.Namespace}
+		s.groups[where] = append(s.groups[where], w)
+	}
 	s.waiters = append(s.waiters, w)
 	return nil
 }
 
-// mapping finds the resource of obj, in the first version seen of its kind.
-func (s *set) mapping(ctx context.Context, obj workload.Object) (*meta.RESTMapping, error) {
-	kind := workload.KindOf(obj)
-	if kind.Version == "" && !object.IsNil(s.opts.Scheme) {
-		kinds, _, err := s.opts.Scheme.ObjectKinds(obj)
-		if err != nil {
-			return nil, err
-		}
-		kind = kinds[0]
-	}
-	if kind.Version == "" || kind.Kind == "" {
-		return nil, errors.New("its kind is unknown: set apiVersion and kind, or the option Scheme")
-	}
-	if mapping, ok := s.mappings[kind.GroupKind()]; ok {
-		return mapping, nil
-	}
-	mapper := meta.ToRESTMapperWithContext(s.mapper)
-	mapping, err := mapper.RESTMappingWithContext(ctx, kind.GroupKind(), kind.Version)
-	if meta.IsNoMatchError(err) {
-		// The kind may be newer than the mapper's cache.
-		meta.MaybeResetRESTMapperWithContext(ctx, mapper)
-		mapping, err = mapper.RESTMappingWithContext(ctx, kind.GroupKind(), kind.Version)
-	}
-	if err != nil {
-		return nil, err
-	}
-	s.mappings[kind.GroupKind()] = mapping
-	return mapping, nil
-}
-
 func (s *set) optionsFor(ref workload.Ref) Options {
-	kind := kinds.Workload(ref.GroupKind)
-	opts := Options{
-		Grace:       s.opts.Each.Grace,
-		OldPodsGone: s.opts.Each.OldPodsGone && kinds.ReplacesPods(kind),
-		Explain:     s.opts.Each.Explain && kind != "",
-		FailFast:    s.opts.Each.FailFast && kind != "",
-		Client:      s.opts.Each.Client,
-	}
+	opts, explainable := s.opts.Each, kinds.IsExplainable(ref.GroupKind)
+	opts.OldPodsGone = opts.OldPodsGone && kinds.ReplacesPods(kinds.Workload(ref.GroupKind))
+	opts.Explain, opts.FailFast = opts.Explain && explainable, opts.FailFast && explainable
 	if s.opts.Progress != nil {
 		opts.Progress = func(status verdict.Status) {
 			s.callbacks.Lock()
@@ -175,25 +162,30 @@ func (s *set) optionsFor(ref workload.Ref) Options {
 	return opts
 }
 
-// run follows every group at once, and returns as watchAll does.
-func (s *set) run(ctx context.Context, c dynamic.Interface) (lastErr error) {
+// run runs every group at once, within the limits, and returns as a group does.
+func (s *set) run(ctx context.Context) (lastErr error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	var running, untried sync.WaitGroup
-	lastErrs := make(chan error, len(s.groups))
-	untried.Add(len(s.groups))
+	var running sync.WaitGroup
+	var untried atomic.Int64
+	untried.Store(int64(len(s.groups)))
+	allTried, lastErrs := make(chan struct{}), make(chan error, len(s.groups))
 	for where, waiters := range s.groups {
 		running.Go(func() {
-			tried := sync.OnceFunc(untried.Done)
-			lastErrs <- watchAll(ctx, where.client(c), waiters, tried)
-			tried()
-			for _, w := range waiters {
-				if w.err != nil {
-					// Let every group be read once, so that the report is whole.
-					untried.Wait()
-					stop()
-					return
+			tried := sync.OnceFunc(func() {
+				if untried.Add(-1) == 0 {
+					close(allTried)
 				}
+			})
+			g := newGroup(waiters, s.limits)
+			lastErrs <- g.run(ctx, where.client(s.client), tried)
+			if tried(); g.failed {
+				select {
+				case <-allTried:
+				case <-time.After(reportDelay):
+				case <-ctx.Done():
+				}
+				stop()
 			}
 		})
 	}
@@ -202,44 +194,4 @@ func (s *set) run(ctx context.Context, c dynamic.Interface) (lastErr error) {
 		lastErr = cmp.Or(lastErr, <-lastErrs)
 	}
 	return lastErr
-}
-
-func (s *set) conclude(ctx context.Context, lastErr error) ([]Entry, error) {
-	entries := make([]Entry, len(s.waiters))
-	var failures []error
-	var waiting []string
-	for i, w := range s.waiters {
-		o := Entry{Ref: w.ref, Status: w.status}
-		if w.err != nil {
-			o.Err = waitError(w.ref, w.err)
-			failures = append(failures, o.Err)
-		} else if !w.ended {
-			waiting = append(waiting, fmt.Sprintf("%s (%s)", w.ref, w.status))
-			lastErr = cmp.Or(lastErr, w.lastErr)
-		}
-		entries[i] = o
-	}
-	outstanding := "outstanding: " + listSome(waiting, ", ")
-	switch {
-	case len(failures) > 0:
-		texts := make([]string, len(failures))
-		for i, err := range failures {
-			texts[i] = err.Error()
-		}
-		message := listSome(texts, "; ")
-		if len(waiting) > 0 {
-			message += "; " + outstanding
-		}
-		return entries, text.Error(errors.Join(failures...), "%s", message)
-	case len(waiting) > 0:
-		return entries, fmt.Errorf("wait for %s: %w", text.Count(len(s.waiters), "object"), interrupted(ctx, outstanding, lastErr))
-	}
-	return entries, nil
-}
-
-func listSome(items []string, separator string) string {
-	if len(items) <= maxListed {
-		return strings.Join(items, separator)
-	}
-	return fmt.Sprintf("%s%sand %d more", strings.Join(items[:maxListed], separator), separator, len(items)-maxListed)
 }

@@ -2,7 +2,7 @@
 //
 // A waiter turns the successive states of one object into the result of its
 // wait. The waiters of one resource and namespace form a group, which shares a
-// list and a watch. A set runs the groups of one WaitAll.
+// list and a watch. A set runs the groups of one WaitAll or WaitDeleted.
 package wait
 
 import (
@@ -12,26 +12,19 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/oarlock-go/oarlock/rollout/internal/listwatch"
 	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
 	"github.com/oarlock-go/oarlock/rollout/internal/workload"
 )
 
-// Client lists and watches one resource in one namespace.
-type Client struct {
-	List  func(context.Context, metav1.ListOptions) (runtime.Object, error)
-	Watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
-
 // For is rollout.Wait.
-func For(ctx context.Context, c Client, obj metav1.Object, opts Options) (verdict.Status, error) {
-	w, err := newWaiter(obj, opts)
+func For(ctx context.Context, c listwatch.Client, obj metav1.Object, opts Options) (verdict.Status, error) {
+	w, err := newWaiter(obj, opts, newStatusSubresources())
 	if err != nil {
 		return verdict.Status{}, waitError(workload.RefOf(obj), err)
 	}
-	lastErr := watchAll(ctx, c, []*waiter{w}, nil)
+	lastErr := newGroup([]*waiter{w}, listwatch.NewLimits(opts.MaxRetryDelay)).run(ctx, c, nil)
 	if !w.ended {
 		w.err = interrupted(ctx, "last status "+w.status.String(), cmp.Or(lastErr, w.lastErr))
 	}

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oarlock-go/oarlock/internal/object"
-	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
 	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
 	"github.com/oarlock-go/oarlock/rollout/internal/workload"
@@ -23,13 +22,19 @@ type waiter struct {
 	opts       Options
 	// vanishedIsComplete counts a Job as complete if it expired before its end was seen.
 	vanishedIsComplete bool
+	// untilDeleted waits for the object to go, and not to roll out.
+	untilDeleted bool
+	subresources *statusSubresources
+	// inherited is the verdict on the object as it was written, if that was an
+	// update: its status is then that of the spec before.
+	inherited verdict.Status
 
 	live      workload.Object // nil until it is first seen
 	judged    verdict.Status  // the verdict on live alone
 	since     time.Time       // when judged was first seen
 	graceOver bool            // judged has lasted for the grace period
-	// onTime is set once this generation has been seen within its deadline, so
-	// that a deadline missed afterwards is its own.
+	// onTime is set once this generation has been seen in progress, so that a
+	// missed deadline or other failure afterwards is its own.
 	onTime   bool
 	expiry   jobExpiry
 	ordinals ordinalsCheck
@@ -41,7 +46,7 @@ type waiter struct {
 	err      error
 }
 
-func newWaiter(obj metav1.Object, opts Options) (*waiter, error) {
+func newWaiter(obj metav1.Object, opts Options, subresources *statusSubresources) (*waiter, error) {
 	if object.IsNil(obj) {
 		return nil, verdict.ErrNilObject
 	}
@@ -53,11 +58,14 @@ func newWaiter(obj metav1.Object, opts Options) (*waiter, error) {
 	}
 	opts.Grace = cmp.Or(opts.Grace, defaultGrace)
 	w := &waiter{
-		ref: workload.RefOf(obj), uid: obj.GetUID(), generation: obj.GetGeneration(), opts: opts,
+		ref: workload.RefOf(obj), uid: obj.GetUID(), generation: obj.GetGeneration(), opts: opts, subresources: subresources,
 		status: verdict.New(verdict.Progressing, verdict.ReasonNotRead, "it has not been read yet"),
 	}
 	if written, ok := obj.(workload.Object); ok {
 		w.ordinals.observe(written)
+		if w.generation > 1 {
+			w.inherited, _ = verdict.IgnoringDeletion(written) // an unreadable object has no verdict to doubt
+		}
 		if w.expiry = expiryOfWritten(written); w.expiry.hasTTL {
 			w.judged, _ = verdict.IgnoringDeletion(written) // an unreadable Job has no verdict to keep
 		}
@@ -67,6 +75,10 @@ func newWaiter(obj metav1.Object, opts Options) (*waiter, error) {
 
 // observe takes a new state of the object, which is its last if gone is set.
 func (w *waiter) observe(live workload.Object, gone bool) {
+	if w.untilDeleted {
+		w.observeDeletion(live, gone)
+		return
+	}
 	if uid := live.GetUID(); w.uid != "" && uid != "" && uid != w.uid {
 		w.replaced()
 		return
@@ -85,6 +97,9 @@ func (w *waiter) observe(live workload.Object, gone bool) {
 		return
 	}
 	s, err := w.evaluate(live)
+	if w.opts.RequireStatus {
+		s = verdict.RequireAddress(live, s)
+	}
 	switch {
 	case err != nil:
 		w.abort(err)
@@ -108,7 +123,7 @@ func (w *waiter) identify(live workload.Object) error {
 	if w.ref.Kind == "" {
 		w.ref.GroupKind = seen
 	}
-	return w.opts.validateFor(kinds.Workload(seen))
+	return w.opts.validateFor(seen)
 }
 
 func (w *waiter) evaluate(live workload.Object) (verdict.Status, error) {
@@ -174,6 +189,8 @@ func (w *waiter) conclude(s verdict.Status) {
 func (w *waiter) notFound() {
 	const vanished = "it was removed before its outcome was seen, as ttlSecondsAfterFinished allows"
 	switch {
+	case w.untilDeleted:
+		w.endAsGone()
 	case w.expiry.hasTTL && w.judged.IsFinal():
 		w.conclude(w.judged)
 	case !w.expiry.couldHaveExpired():

@@ -1,0 +1,110 @@
+package listwatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/oarlock-go/oarlock/internal/retry"
+)
+
+const (
+	maxRequests = 16
+	maxWatches  = 100
+	// maxRetrying bounds the loops that count down to a retry at one time, and so
+	// the rate at which a failing server is asked, however many loops there are.
+	maxRetrying = 16
+
+	// requestTimeout is a little more than the API server's own limit.
+	requestTimeout = 70 * time.Second
+	// startingDelay is the longest pause while a server may be starting.
+	startingDelay = 1500 * time.Millisecond
+)
+
+var errNoAnswer = fmt.Errorf("the server did not answer within %s", requestTimeout)
+
+// Limits bounds what all the loops of one wait ask of the server, and lets them
+// share what they know of an outage. It is safe for concurrent use.
+type Limits struct {
+	maxDelay                    time.Duration
+	outage                      retry.Outage
+	requests, watches, retrying semaphore
+}
+
+// NewLimits takes the user's MaxRetryDelay, which may be zero.
+func NewLimits(maxDelay time.Duration) *Limits {
+	return &Limits{
+		maxDelay: maxDelay,
+		requests: semaphore{slots: make(chan struct{}, maxRequests)},
+		watches:  semaphore{slots: make(chan struct{}, maxWatches)},
+		retrying: semaphore{slots: make(chan struct{}, maxRetrying)},
+	}
+}
+
+// NewPacer makes the pacer for one sequence of requests.
+func (l *Limits) NewPacer() *retry.Pacer {
+	return &retry.Pacer{MaxDelay: l.maxDelay, Outage: &l.outage}
+}
+
+// Request runs one request that is not a watch, once there is room for it.
+func (l *Limits) Request(ctx context.Context, p *retry.Pacer, request func(context.Context) error) error {
+	return l.requests.do(ctx, func() error {
+		ctx, cancel := context.WithTimeoutCause(ctx, requestTimeout, errNoAnswer)
+		defer cancel()
+		err := p.Attempt(ctx, request)
+		if err != nil && errors.Is(context.Cause(ctx), errNoAnswer) {
+			return errNoAnswer
+		}
+		return err
+	})
+}
+
+// Do runs several requests, one after another, once there is room for one.
+func (l *Limits) Do(ctx context.Context, requests func() error) error {
+	return l.requests.do(ctx, requests)
+}
+
+// Failed is [retry.Pacer.Failed], except that no error is lasting while the server
+// may be starting. A wait gives up on a lasting error, and a starting server may
+// not yet serve every kind.
+func (l *Limits) Failed(p *retry.Pacer, err error) (delay time.Duration, lasting bool) {
+	delay, lasting = p.Failed(err)
+	if retry.IsLasting(err) && l.ServerMayBeStarting() {
+		return min(delay, startingDelay), false
+	}
+	return delay, lasting
+}
+
+// ServerMayBeStarting reports whether the server could not be reached a moment ago.
+func (l *Limits) ServerMayBeStarting() bool { return l.outage.IsRecent() }
+
+func (l *Limits) backOff(ctx context.Context, delay time.Duration) {
+	due := time.Now().Add(delay)
+	_ = l.retrying.do(ctx, func() error { // it fails only when ctx ends
+		// Time spent in the queue counts, but each loop takes its slot for a moment.
+		retry.Sleep(ctx, max(time.Until(due), min(delay, startingDelay)))
+		return nil
+	})
+}
+
+type semaphore struct {
+	slots  chan struct{}
+	queued atomic.Int32
+}
+
+func (s *semaphore) do(ctx context.Context, f func() error) error {
+	s.queued.Add(1)
+	select {
+	case s.slots <- struct{}{}:
+		s.queued.Add(-1)
+		defer func() { <-s.slots }()
+		return f()
+	case <-ctx.Done():
+		s.queued.Add(-1)
+		return ctx.Err()
+	}
+}
+
+func (s *semaphore) hasQueue() bool { return s.queued.Load() > 0 && len(s.slots) == cap(s.slots) }
