@@ -2,8 +2,6 @@ package listwatch
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -17,13 +15,9 @@ const (
 	// the rate at which a failing server is asked, however many loops there are.
 	maxRetrying = 16
 
-	// requestTimeout is a little more than the API server's own limit.
-	requestTimeout = 70 * time.Second
 	// startingDelay is the longest pause while a server may be starting.
 	startingDelay = 1500 * time.Millisecond
 )
-
-var errNoAnswer = fmt.Errorf("the server did not answer within %s", requestTimeout)
 
 // Limits bounds what all the loops of one wait ask of the server, and lets them
 // share what they know of an outage. It is safe for concurrent use.
@@ -48,22 +42,13 @@ func (l *Limits) NewPacer() *retry.Pacer {
 	return &retry.Pacer{MaxDelay: l.maxDelay, Outage: &l.outage}
 }
 
-// Request runs one request that is not a watch, once there is room for it.
+// Request runs one request, or several in a row, once there is room for it.
 func (l *Limits) Request(ctx context.Context, p *retry.Pacer, request func(context.Context) error) error {
 	return l.requests.do(ctx, func() error {
-		ctx, cancel := context.WithTimeoutCause(ctx, requestTimeout, errNoAnswer)
+		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		err := p.Attempt(ctx, request)
-		if err != nil && errors.Is(context.Cause(ctx), errNoAnswer) {
-			return errNoAnswer
-		}
-		return err
+		return p.Attempt(ctx, request)
 	})
-}
-
-// Do runs several requests, one after another, once there is room for one.
-func (l *Limits) Do(ctx context.Context, requests func() error) error {
-	return l.requests.do(ctx, requests)
 }
 
 // Failed is [retry.Pacer.Failed], except that no error is lasting while the server

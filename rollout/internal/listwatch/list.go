@@ -19,7 +19,7 @@ import (
 
 // A page has room for the objects of interest and a few others, so that memory
 // does not depend on what else is in the collection.
-const spareItems, maxPageSize = 16, 250
+const spareItems, maxPageSize = 16, 500
 
 // A snapshot is the state of the named objects of a collection.
 type snapshot struct {

@@ -30,9 +30,9 @@ func (l *Loop) watch(ctx context.Context, h Handler, state snapshot) error {
 		opts = byName(names[0])
 	}
 	opts.ResourceVersion = state.version
-	watchCtx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	w, err := l.open(watchCtx, cancel, opts)
+	w, err := l.open(ctx, opts)
 	if err != nil {
 		return err
 	}
@@ -46,18 +46,13 @@ func (l *Loop) watch(ctx context.Context, h Handler, state snapshot) error {
 	return l.relay(ctx, w, h, state)
 }
 
-// open calls cancel if the server does not answer. A deadline would end the watch too.
-func (l *Loop) open(ctx context.Context, cancel func(), opts metav1.ListOptions) (w watch.Interface, err error) {
+// open counts as a request until the server has answered.
+func (l *Loop) open(ctx context.Context, opts metav1.ListOptions) (w watch.Interface, err error) {
 	err = l.Limits.requests.do(ctx, func() error {
-		timer := time.AfterFunc(requestTimeout, cancel)
-		err := l.pacer.Attempt(ctx, func(ctx context.Context) (err error) {
+		return l.pacer.Attempt(ctx, func(ctx context.Context) (err error) {
 			w, err = retry.CheckWatch(l.Watch(ctx, opts))
 			return err
 		})
-		if !timer.Stop() && err != nil {
-			return errNoAnswer
-		}
-		return err
 	})
 	return w, err
 }

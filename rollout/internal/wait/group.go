@@ -19,9 +19,6 @@ import (
 // no event is read.
 const lookupBudget = 100 * time.Millisecond
 
-// lookupTimeout ends a look-up that the server does not answer.
-const lookupTimeout = 2 * time.Minute
-
 // A group hands the events of one watch to the waiters that they concern.
 type group struct {
 	all    []*waiter
@@ -114,9 +111,7 @@ func (g *group) Tick(ctx context.Context, asOf time.Time) {
 // lookUp pauses all the group's look-ups after a failure, so that their cost in an
 // outage does not grow with the number of objects.
 func (g *group) lookUp(ctx context.Context, w *waiter) {
-	lookupCtx, cancel := context.WithTimeout(ctx, lookupTimeout)
-	defer cancel()
-	err := g.limits.Do(lookupCtx, func() error { return w.gather(lookupCtx) })
+	err := g.limits.Request(ctx, g.lookupPacer, w.gather)
 	if err == nil {
 		w.lookupSucceeded()
 		return

@@ -33,7 +33,11 @@ func (s *set) mapping(ctx context.Context, obj workload.Object) (*meta.RESTMappi
 	}
 	var lastErr error
 	for pacer := s.limits.NewPacer(); ; {
-		mapping, err := s.discover(ctx, gvk, obj)
+		var mapping *meta.RESTMapping
+		err := s.limits.Request(ctx, pacer, func(ctx context.Context) (err error) {
+			mapping, err = s.discover(ctx, gvk, obj)
+			return err
+		})
 		if err == nil {
 			s.mappings[gvk.GroupKind()] = mapping
 			return mapping, nil

@@ -110,8 +110,6 @@ func (s *set) add(ctx context.Context, item runtime.Object) error {
 		return verdict.ErrNilObject
 	case !ok:
 		return verdict.ErrNotOneObject
-	case obj.GetName() == "" && workload.KindOf(obj).Kind != "":
-		return workload.ErrNoName
 	}
 	mapping, err := s.mapping(ctx, obj)
 	if err != nil {

@@ -1,5 +1,5 @@
-// Command status measures rollout.StatusOf against kstatus and kubectl, and how
-// rollout.WaitAll grows with the number of Deployments.
+// Command status measures rollout.StatusOf against kstatus and kubectl, for cost
+// and for truth, and how rollout.WaitAll grows with its set and with its neighbours.
 package main
 
 import (
@@ -12,6 +12,9 @@ import (
 func main() { report.Main(run) }
 
 func run(ctx context.Context) error {
+	if err := measureScore(); err != nil {
+		return err
+	}
 	// The stand-in kubelet runs in this process and would count as our CPU
 	// time, so there is none, and no controller: the benchmark writes statuses.
 	cluster, err := controlplane.Start(ctx, controlplane.Options{APIServerOnly: true})
@@ -22,5 +25,8 @@ func run(ctx context.Context) error {
 	if err := measureVerdicts(ctx, cluster); err != nil {
 		return err
 	}
-	return measureGrowth(ctx, cluster)
+	if err := measureGrowth(ctx, cluster); err != nil {
+		return err
+	}
+	return measureNeighbours(ctx, cluster)
 }
