@@ -23,6 +23,14 @@ type Memo struct {
 	// Set it before the first use.
 	MaxAge time.Duration
 
+	// TrustCache says that the caches hold every object that you apply or delete,
+	// and removes the two requests that a quiet reconcile otherwise still makes.
+	// A delete believes a cache that lacks the object or shows other labels, unless
+	// an object of that name was written through the Memo within the last hour. And
+	// entries do not expire into a real apply: MaxAge is then how long one is kept
+	// without being used, and zero means 48 hours. Set it before the first use.
+	TrustCache bool
+
 	table internalmemo.Table
 }
 
@@ -52,5 +60,8 @@ func Cached[T Object](c Client[T], get func(name string) (T, error), memo *Memo)
 		return broken[T](errors.New("the Memo's MaxAge is negative"))
 	}
 	cached := &internalmemo.Client[T]{Client: server, FromCache: get, Table: &memo.table, MaxAge: cmp.Or(memo.MaxAge, defaultMaxAge)}
+	if memo.TrustCache {
+		cached.TrustCache, cached.MaxAge = true, cmp.Or(memo.MaxAge, internalmemo.DefaultIdleTime)
+	}
 	return engine.WithHook(cached, hook)
 }

@@ -43,12 +43,19 @@ func DeleteIfHasLabels[T Object](ctx context.Context, c Client[T], name string, 
 	if err := validateDelete(name, ls, opts); err != nil {
 		return Result[T]{}, deleteError(name, last, err)
 	}
-	result, err := engine.Delete(ctx, server, name, func(live T) bool {
+	matches := func(live T) bool {
 		last = live
 		return engine.HasLabels(live, ls)
-	}, engine.DeleteOptions(opts))
+	}
+	if result, ok := cached.NothingToDelete(name, matches); ok {
+		return report(ctx, kindName(last), result, opts.DryRun), nil
+	}
+	result, err := engine.Delete(ctx, server, name, matches, engine.DeleteOptions(opts))
 	if cached != nil && !opts.DryRun && result.Action != engine.Skipped {
 		cached.Invalidate(name, last) // the cache may go on showing the object
+		if err == nil && result.Action == engine.Deleted {
+			cached.Deleted(result.Object)
+		}
 	}
 	if err != nil {
 		return Result[T]{}, deleteError(name, last, err)

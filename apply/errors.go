@@ -6,7 +6,7 @@ import (
 )
 
 var (
-	// ErrNotOwned means that an existing object lacks Options.IfHasLabels.
+	// ErrNotOwned means that an existing object lacks Options.IfHasLabels, or is not the child of Options.Owner.
 	ErrNotOwned = engine.ErrNotOwned
 
 	// ErrImmutable means that the server refuses to change a field of an existing

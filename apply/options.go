@@ -1,11 +1,12 @@
 package apply
 
 import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Options configure [CreateOrUpdate] and [CreateIfAbsent].
+// Options configure [CreateOrUpdate], [CreateIfAbsent] and [UpdateStatus].
 type Options struct {
 	// FieldManager names the writer, and is required. The server records under it
 	// which fields are yours, so keep it the same across your releases.
@@ -19,6 +20,15 @@ type Options struct {
 	// fails with ErrNotOwned. That holds against concurrent writers too. Put them
 	// on the desired object as well, or the next call refuses what this one created.
 	IfHasLabels labels.Set
+
+	// Owner makes the object this owner's child, as package children does. It gets
+	// a controller reference where one is allowed, and a mark that names the owner.
+	// The desired object must have its namespace.
+	//
+	// An existing object is ErrNotOwned unless it has that mark or that reference. One
+	// that has neither and is nobody else's is taken over if it has IfHasLabels. While
+	// the owner is being deleted, nothing is created or taken over: that is ErrTerminating.
+	Owner metav1.Object
 
 	// Adopt names field managers whose fields become yours, such as
 	// "kubectl-client-side-apply", or the name under which your program used

@@ -19,7 +19,11 @@ func (r *Request[T]) CreateOrUpdate(ctx context.Context, unchanged func(*Snapsho
 			return Result[T]{Object: live.Object, Action: Unchanged}, nil
 		}
 
-		result, err := r.update(ctx, r.Desired, live)
+		desired, live, err := r.releaseStaleController(ctx, live)
+		if err != nil {
+			return Result[T]{}, err
+		}
+		result, err := r.update(ctx, desired, live)
 		if errors.Is(err, ErrImmutable) {
 			result, err = updateAsAdmitted(ctx, r, err)
 		}
@@ -48,7 +52,7 @@ func (r *Request[T]) CreateIfAbsent(ctx context.Context) (Result[T], error) {
 // pinned reports whether a write is right only for the very state that was read.
 // Other writes carry no resourceVersion, so that status updates cannot starve them.
 func (r *Request[T]) pinned() bool {
-	return len(r.Options.IfHasLabels) > 0 || len(r.Desired.initial) > 0 || r.hook.Admit != nil
+	return len(r.Options.IfHasLabels) > 0 || len(r.Desired.initial) > 0 || r.hook.Admit != nil || r.Claim != nil
 }
 
 func (r *Request[T]) mayRecreate() bool {

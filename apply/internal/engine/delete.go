@@ -23,7 +23,7 @@ func Delete[T Object](ctx context.Context, c Client[T], name string, matches fun
 		if err == nil && live.GetDeletionTimestamp() == nil {
 			err = c.Delete(ctx, name, opts.forObject(live, true))
 		}
-		if isUnknownPath(err) && object.IsBuiltInType(reflect.TypeFor[T]()) {
+		if IsUnknownPath(err) && object.IsBuiltInType(reflect.TypeFor[T]()) {
 			// A custom resource cannot outlive its kind, but a built-in object may well exist.
 			return Result[T]{}, explainPath(err)
 		}

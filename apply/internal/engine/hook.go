@@ -1,5 +1,7 @@
 package engine
 
+import "k8s.io/apimachinery/pkg/runtime"
+
 // Hook lets a package that is built on apply, such as bundle, decide which
 // existing objects a call may act on. The zero value changes nothing.
 type Hook[T Object] struct {
@@ -19,6 +21,9 @@ type Hook[T Object] struct {
 	// MayRecreate is asked before Options.Recreate deletes live. If it says no, the
 	// call fails with ErrImmutable.
 	MayRecreate func(live T) bool
+
+	// Scheme stands in for an Options.Scheme that is not set.
+	Scheme runtime.ObjectTyper
 }
 
 // WithHook attaches hook to c, for the functions of package apply to find. It replaces any earlier hook.

@@ -11,6 +11,7 @@ type Options struct {
 	FieldManager   string
 	Scheme         runtime.ObjectTyper
 	IfHasLabels    labels.Set
+	Owner          metav1.Object
 	Adopt          []string
 	Initial        []string
 	Recreate       bool

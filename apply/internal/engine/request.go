@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/oarlock-go/oarlock/apply/internal/mark"
 	"github.com/oarlock-go/oarlock/apply/internal/redact"
 	"github.com/oarlock-go/oarlock/internal/kind"
 	"github.com/oarlock-go/oarlock/internal/object"
@@ -22,6 +23,7 @@ type Request[T Object] struct {
 	Object  T // the caller's, which is never changed
 	GVK     schema.GroupVersionKind
 	Options Options
+	Claim   *mark.Claim  // set if Options.Owner is
 	Desired Desired      // set by Encode
 	Last    *Snapshot[T] // the latest read from the server that found the object
 
@@ -35,6 +37,9 @@ func NewRequest[T Object](c Client[T], hook Hook[T], desired T, opts Options) (*
 	if object.IsNil(desired) {
 		return nil, fmt.Errorf("apply %T: the object is nil", desired)
 	}
+	if opts.Scheme == nil {
+		opts.Scheme = hook.Scheme
+	}
 	r := &Request[T]{Object: desired, Options: opts, hook: hook}
 	var err error
 	switch r.GVK, err = kind.Of(desired, opts.Scheme); {
@@ -47,14 +52,16 @@ func NewRequest[T Object](c Client[T], hook Hook[T], desired T, opts Options) (*
 		err = errors.New("an entry of Options.Adopt is empty")
 	default:
 		r.server = server[T]{client: c, like: desired, kind: r.GVK.Kind, opts: &r.Options}
-		return r, nil
+		return r, r.claimForOwner()
 	}
 	return nil, r.Wrap(err)
 }
 
 // Encode sets r.Desired. It must come before any read or write.
 func (r *Request[T]) Encode() (err error) {
-	r.Desired, err = newDesired(r.Object, r.Options)
+	if r.Desired, err = newDesired(r.Object, r.Options); err == nil && r.Claim != nil {
+		err = r.Claim.Stamp(r.Desired.body)
+	}
 	return err
 }
 
@@ -84,7 +91,7 @@ func (r *Request[T]) read(ctx context.Context) (*Snapshot[T], error) {
 	r.hook.Prefetched = false
 	if !found {
 		var none T
-		return nil, cmp.Or(r.hook.admit(none, false), r.Desired.checkInitialKeys(nil))
+		return nil, cmp.Or(r.admitForOwner(nil), r.hook.admit(none, false), r.Desired.checkInitialKeys(nil))
 	}
 	live, err := r.Snapshot(obj)
 	if err != nil {
@@ -96,6 +103,9 @@ func (r *Request[T]) read(ctx context.Context) (*Snapshot[T], error) {
 
 // Admit returns an error if the request may not act on the existing object.
 func (r *Request[T]) Admit(obj T) error {
+	if err := r.admitForOwner(obj); err != nil {
+		return err
+	}
 	if err := r.hook.admit(obj, true); err != nil {
 		return err
 	}

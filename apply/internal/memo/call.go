@@ -15,7 +15,7 @@ type Call struct {
 func (t *Table) Begin(name string) *Call {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c := &Call{table: t, name: name, overtaken: map[Key]bool{}}
+	c := &Call{table: t, name: name}
 	if t.calls == nil {
 		t.calls = map[*Call]struct{}{}
 	}
@@ -58,6 +58,9 @@ func (c *Call) Wrote(key Key, entry Entry) {
 func (t *Table) overtake(key Key) {
 	for c := range t.calls {
 		if c.name == key.Name {
+			if c.overtaken == nil {
+				c.overtaken = map[Key]bool{}
+			}
 			c.overtaken[key] = true
 		}
 	}

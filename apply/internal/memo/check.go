@@ -11,6 +11,7 @@ import (
 type Check[T engine.Object] struct {
 	request *engine.Request[T]
 	client  *Client[T] // nil without a cache
+	manager string     // whose entry the Table is asked for
 	call    *Call
 	cached  T
 	inCache bool // cached is set, and the request may act on it
@@ -19,7 +20,7 @@ type Check[T engine.Object] struct {
 
 // Begin starts a Check, which must be ended. client may be nil.
 func Begin[T engine.Object](client *Client[T], r *engine.Request[T]) *Check[T] {
-	c := &Check[T]{request: r, client: client}
+	c := &Check[T]{request: r, client: client, manager: r.Options.FieldManager}
 	if client != nil {
 		c.call = client.Table.Begin(r.Object.GetName())
 		c.cached, c.inCache = client.lookup(r.Object.GetName())
@@ -45,7 +46,7 @@ func (c *Check[T]) lookup(obj T) (Entry, State) {
 	if c.client == nil {
 		return Entry{}, Unseen
 	}
-	return c.client.Table.Lookup(keyOf(obj), c.request.Options.FieldManager)
+	return c.client.entry(obj, c.manager)
 }
 
 // IsRepeat is the fast path, which needs no encoding. It reports whether the input
@@ -55,7 +56,7 @@ func (c *Check[T]) IsRepeat() bool {
 		return false
 	}
 	r := c.request
-	c.input = sum(r.Object, r.GVK, r.Options.Adopt, r.Options.Initial)
+	c.input = sum(r.Object, r.GVK, r.Claim, r.Options.Adopt, r.Options.Initial)
 	c.inCache = c.inCache && c.cacheHasSeenOtherManagers()
 	if !c.inCache {
 		return false
@@ -70,7 +71,7 @@ func (c *Check[T]) IsRepeat() bool {
 		return false
 	case entry.ResourceVersion != "":
 		entry.ResourceVersion = version
-		c.call.Observed(keyOf(c.cached), entry)
+		c.call.Observed(c.client.keyOf(c.cached), entry)
 	}
 	return true
 }
@@ -84,7 +85,7 @@ func (c *Check[T]) cacheHasSeen(entry Entry) bool {
 // cacheHasSeenOtherManagers reports whether the cached object shows what other
 // managers have written through the Table, which may have overwritten our fields.
 func (c *Check[T]) cacheHasSeenOtherManagers() bool {
-	for _, entry := range c.client.Table.After(keyOf(c.cached), c.request.Options.FieldManager) {
+	for _, entry := range c.client.Table.After(c.client.keyOf(c.cached), c.manager) {
 		if entry.Manager == existence {
 			continue
 		}
@@ -143,6 +144,6 @@ func (c *Check[T]) ExistsInCache() bool {
 	if !c.inCache {
 		return false
 	}
-	entry, state := c.client.Table.Lookup(keyOf(c.cached), existence)
+	entry, state := c.client.entry(c.cached, existence)
 	return state == Unseen || state == Known && entry.UID == c.cached.GetUID()
 }

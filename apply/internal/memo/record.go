@@ -31,7 +31,8 @@ func (c *Check[T]) Record(result engine.Result[T], err error) {
 			sum(before.Content, before.Applied) != sum(written.Content, written.Applied) {
 			entry.ResourceVersion = "" // the object changed and its version did not, so that proves nothing
 		}
-		c.call.Wrote(keyOf(result.Object), entry)
+		c.client.noteWrite(c.client.keyOf(result.Object))
+		c.call.Wrote(c.client.keyOf(result.Object), entry)
 	}
 }
 
@@ -42,7 +43,7 @@ func (c *Check[T]) RecordExistence(result engine.Result[T], err error) {
 	case c.request.Wrote():
 		c.invalidate(result.Object)
 	case err == nil:
-		c.call.Observed(keyOf(result.Object), Entry{Manager: existence, UID: result.Object.GetUID(), Expires: c.client.expiry()})
+		c.call.Observed(c.client.keyOf(result.Object), Entry{Manager: existence, UID: result.Object.GetUID(), Expires: c.client.expiry()})
 	}
 }
 
@@ -63,7 +64,7 @@ func (c *Check[T]) recordSkip(live *engine.Snapshot[T]) {
 			entry.Owned = old.Owned
 		}
 	}
-	c.call.Observed(keyOf(live.Object), entry)
+	c.call.Observed(c.client.keyOf(live.Object), entry)
 }
 
 // invalidate withdraws the object's entries, by whichever copy knows its namespace.
@@ -73,12 +74,14 @@ func (c *Check[T]) invalidate(written T) {
 		known = slices.Insert(known, 0, c.request.Last.Object)
 	}
 	i := slices.IndexFunc(known, func(obj T) bool { return !object.IsNil(obj) && obj.GetName() != "" })
-	c.client.Table.Invalidate(keyOf(known[i]))
+	key := c.client.keyOf(known[i])
+	c.client.noteWrite(key)
+	c.client.Table.Invalidate(key)
 }
 
 func (c *Check[T]) entry(live *engine.Snapshot[T]) Entry {
 	entry := Entry{
-		Manager: c.request.Options.FieldManager,
+		Manager: c.manager,
 		Input:   c.input,
 		Desired: c.desiredSum(),
 		UID:     live.Object.GetUID(),

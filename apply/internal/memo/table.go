@@ -52,18 +52,38 @@ type Table struct {
 	dropped   [droppedSlots / 8]byte
 	calls     map[*Call]struct{}
 	nextSweep time.Time
+
+	// Under TrustCache:
+	sliding bool                         // an entry expires only when it is not used, and then leaves no trace
+	written map[string]map[Key]time.Time // recent writes, by name
 }
 
 // Lookup returns the manager's entry, which is zero unless the object is Known.
 func (t *Table) Lookup(key Key, manager string) (Entry, State) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	return t.lookup(key, manager, 0)
+}
+
+// Use is Lookup, and keeps the entry for another idle.
+func (t *Table) Use(key Key, manager string, idle time.Duration) (Entry, State) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sliding = true
+	return t.lookup(key, manager, idle)
+}
+
+func (t *Table) lookup(key Key, manager string, idle time.Duration) (Entry, State) {
 	now := time.Now()
 	t.sweep(now)
-	for _, entry := range t.entries[key] {
-		if entry.Manager == manager {
+	entries := t.entries[key]
+	for i := range entries {
+		if entry := &entries[i]; entry.Manager == manager {
+			if idle > 0 {
+				entry.Expires = now.Add(idle)
+			}
 			if now.Before(entry.Expires) {
-				return entry, Known
+				return *entry, Known
 			}
 			return Entry{}, Invalidated
 		}
@@ -101,11 +121,12 @@ func (t *Table) sweep(now time.Time) {
 	for key, entries := range t.entries {
 		if slices.ContainsFunc(entries, func(e Entry) bool { return now.Before(e.Expires) }) {
 			kept[key] = entries
-		} else {
+		} else if !t.sliding {
 			t.drop(key)
 		}
 	}
 	t.entries = kept
+	t.sweepWritten(now)
 }
 
 func (t *Table) put(key Key, entry Entry) {

@@ -1,0 +1,83 @@
+package children
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/internal/mark"
+)
+
+// Report says what happened to each child in one pass.
+type Report struct {
+	// Entries has the applied and kept children in the order of the calls, and then the unwanted ones.
+	Entries []Entry
+}
+
+// Entry is the outcome for one child. It has an Action or an Err.
+type Entry struct {
+	GroupVersionKind schema.GroupVersionKind
+	Namespace, Name  string
+
+	// Action is Skipped for a child that was left alone on purpose.
+	Action apply.Action
+	// Changed lists the paths of the fields that an update changed.
+	Changed []string
+	// Reason tells people why a child was skipped.
+	Reason string
+	// Err names the child and wraps the cause.
+	Err error
+	// Object is what Apply returned, or a copy of a kept child if the cache has it.
+	// Otherwise it is nil. It may be a Secret.
+	Object apply.Object
+}
+
+// Objects returns the children that the owner should have, as the server has them, for rollout.StatusOfAll.
+func (r Report) Objects() []apply.Object {
+	objects := make([]apply.Object, 0, len(r.Entries))
+	for _, entry := range r.Entries {
+		if entry.Object != nil {
+			objects = append(objects, entry.Object)
+		}
+	}
+	return objects
+}
+
+// Changes returns the entries of the children that this pass created, updated,
+// recreated or deleted. A quiet pass has none, so each is worth an event.
+func (r Report) Changes() (changes []Entry) {
+	for _, entry := range r.Entries {
+		if entry.isChange() {
+			changes = append(changes, entry)
+		}
+	}
+	return changes
+}
+
+func (e Entry) isChange() bool {
+	return e.Action == apply.Created || e.Action == apply.Updated || e.Action == apply.Recreated || e.Action == apply.Deleted
+}
+
+// String gives a line such as "Deployment shop/web: updated (spec.replicas)". It names at
+// most three paths, to fit an event. It holds no field's value, unless the server quoted one in an error.
+func (e Entry) String() string {
+	const maxPaths = 3
+	if e.Err != nil {
+		return "failed to " + e.Err.Error()
+	}
+	line := e.id().Describe() + ": " + strings.ToLower(string(e.Action))
+	switch {
+	case e.Reason != "":
+		line += " (" + e.Reason + ")"
+	case len(e.Changed) > maxPaths:
+		line += " (" + strings.Join(e.Changed[:maxPaths], ", ") + ", ...)"
+	case len(e.Changed) > 0:
+		line += " (" + strings.Join(e.Changed, ", ") + ")"
+	}
+	return line
+}
+
+func (e Entry) id() mark.ID {
+	return mark.ID{Kind: e.GroupVersionKind.GroupKind(), Namespace: e.Namespace, Name: e.Name}
+}

@@ -1,0 +1,55 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/oarlock-go/oarlock/apply/internal/engine"
+	"github.com/oarlock-go/oarlock/apply/internal/memo"
+	"github.com/oarlock-go/oarlock/internal/object"
+)
+
+// UpdateStatus makes the status fields that desired sets what it says, under the
+// contract of [CreateOrUpdate]: fields and conditions that you stop setting go,
+// other writers' stay, and a repeat sends no write. Of the rest of desired, only
+// the name, namespace and UID are read.
+//
+// Build the status afresh on each call. In an object from a Get, every other
+// writer's field is one that you set. For writers to share a list of conditions, a
+// CustomResourceDefinition must key it by type (+listType=map, +listMapKey=type).
+//
+// Leave out lastTransitionTime. A condition keeps the stored one for as long as its
+// status is the same. At a transition it gets the present time, or the one that you set.
+//
+// The object is never created. If it is absent, or if desired has a UID and the
+// object has another, apierrors.IsNotFound holds for the error. A kind without a
+// status subresource gives [errors.ErrUnsupported].
+//
+// To take over from UpdateStatus or Status().Update, list that code's field manager
+// in opts.Adopt. Options that concern creation cannot apply, and are errors.
+func UpdateStatus[T Object](ctx context.Context, c Client[T], desired T, opts Options) (Result[T], error) {
+	server, cached, hook := unwrap(c)
+	r, err := engine.NewRequest(server, hook, desired, engine.Options(opts))
+	if err != nil {
+		return Result[T]{}, err
+	}
+	fail := func(err error) (Result[T], error) {
+		return Result[T]{}, fmt.Errorf("update the status of %s: %w", object.Describe(r.GVK.Kind, desired.GetNamespace(), desired.GetName()), err)
+	}
+	if len(opts.Initial) > 0 || opts.Recreate || opts.Owner != nil {
+		return fail(errors.New("the object is never created, so Options.Initial, Recreate and Owner cannot apply"))
+	}
+	check := memo.BeginStatus(cached, r)
+	defer check.End()
+	if check.UnchangedInCache() {
+		return report(ctx, r.GVK.Kind, check.CachedResult(), opts.DryRun), nil
+	}
+
+	result, err := r.UpdateStatus(ctx, check.Unchanged)
+	check.Record(result, err)
+	if err != nil {
+		return fail(err)
+	}
+	return report(ctx, r.GVK.Kind, result, opts.DryRun), nil
+}

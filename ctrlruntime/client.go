@@ -1,0 +1,88 @@
+package ctrlruntime
+
+import (
+	"context"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/oarlock-go/oarlock/apply"
+)
+
+// objectClient gives controller-runtime's client the shape of a generated one.
+type objectClient struct {
+	cluster   *cluster
+	example   apply.Object
+	namespace string
+}
+
+func (o objectClient) named(name string) apply.Object {
+	obj := newObject(o.example)
+	obj.SetNamespace(o.namespace)
+	obj.SetName(name)
+	return obj
+}
+
+func (o objectClient) Get(ctx context.Context, name string, opts metav1.GetOptions) (apply.Object, error) {
+	obj := newObject(o.example)
+	return answer(obj, o.cluster.reader.Get(ctx, client.ObjectKey{Namespace: o.namespace, Name: name}, obj, &client.GetOptions{Raw: &opts}))
+}
+
+func (o objectClient) Create(ctx context.Context, obj apply.Object, opts metav1.CreateOptions) (apply.Object, error) {
+	obj = obj.DeepCopyObject().(apply.Object)
+	if obj.GetNamespace() == "" {
+		obj.SetNamespace(o.namespace)
+	}
+	return answer(obj, o.cluster.client.Create(ctx, obj, &client.CreateOptions{
+		DryRun: opts.DryRun, FieldManager: opts.FieldManager, FieldValidation: opts.FieldValidation,
+	}, consistency(opts.DryRun)))
+}
+
+func (o objectClient) Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (apply.Object, error) {
+	obj, patch := o.named(name), client.RawPatch(pt, data)
+	options := client.PatchOptions{DryRun: opts.DryRun, Force: opts.Force, FieldManager: opts.FieldManager, FieldValidation: opts.FieldValidation}
+	if len(subresources) == 0 {
+		return answer(obj, o.cluster.client.Patch(ctx, obj, patch, &options, consistency(opts.DryRun)))
+	}
+	var writer client.SubResourceWriter
+	if subresource := strings.Join(subresources, "/"); subresource == "status" {
+		writer = o.cluster.client.Status() // which a wrapper of the client may have overridden
+	} else {
+		writer = o.cluster.client.SubResource(subresource)
+	}
+	return answer(obj, writer.Patch(ctx, obj, patch, &client.SubResourcePatchOptions{PatchOptions: options}, consistency(opts.DryRun)))
+}
+
+func (o objectClient) Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error {
+	return o.cluster.client.Delete(ctx, o.named(name), &client.DeleteOptions{
+		GracePeriodSeconds: opts.GracePeriodSeconds, Preconditions: opts.Preconditions, PropagationPolicy: opts.PropagationPolicy, DryRun: opts.DryRun,
+	}, consistency(opts.DryRun))
+}
+
+func answer(obj apply.Object, err error) (apply.Object, error) {
+	if err != nil {
+		return nil, err
+	}
+	return obj, nil
+}
+
+// consistency is an option that keeps read-your-writes from waiting for the outcome of a dry run, which no cache will show.
+type consistency []string
+
+func (dryRun consistency) ApplyToCreate(opts *client.CreateOptions) {
+	opts.DisableReadYourWritesConsistency = len(dryRun) > 0
+}
+
+func (dryRun consistency) ApplyToPatch(opts *client.PatchOptions) {
+	opts.DisableReadYourWritesConsistency = len(dryRun) > 0
+}
+
+func (dryRun consistency) ApplyToSubResourcePatch(opts *client.SubResourcePatchOptions) {
+	opts.DisableReadYourWritesConsistency = len(dryRun) > 0
+}
+
+func (dryRun consistency) ApplyToDelete(opts *client.DeleteOptions) {
+	opts.DisableReadYourWritesConsistency = len(dryRun) > 0
+}

@@ -1,0 +1,138 @@
+package ctrlruntime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/oarlock-go/oarlock/apply"
+)
+
+// FromManager returns a Cluster that writes through the manager's client, reads
+// the server through its API reader, and reads its cache for everything else. It
+// may be called before the manager starts. For a nil manager it returns nil.
+//
+// The cache starts an informer for each kind that is read, also for one in the client's
+// DisableFor. To keep that small, select children.OwnerLabel in the cache's ByObject.
+func FromManager(m manager.Manager) apply.Cluster {
+	if m == nil {
+		return nil
+	}
+	return &cachedCluster{cluster: cluster{client: m.GetClient(), reader: m.GetAPIReader()}, cache: m.GetCache()}
+}
+
+// FromClient returns a Cluster without caches, in which every read goes to c. It is
+// for the fake client, and for tools. A manager's client reads from a cache that may
+// lag, so use [FromManager] for that. For a nil client it returns nil.
+func FromClient(c client.Client) apply.Cluster {
+	if c == nil {
+		return nil
+	}
+	return &cluster{client: c, reader: c}
+}
+
+// cluster is a Cluster without caches.
+type cluster struct {
+	client client.Client
+	reader client.Reader // reads the server
+}
+
+var errNoCache = fmt.Errorf("there is no cache: %w", errors.ErrUnsupported)
+
+func (c *cluster) Scheme() *runtime.Scheme { return c.client.Scheme() }
+
+func (c *cluster) IsNamespaced(_ context.Context, kind schema.GroupVersionKind) (bool, error) {
+	mapper := c.client.RESTMapper()
+	mapping, err := mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	if err == nil {
+		return mapping.Scope.Name() == meta.RESTScopeNameNamespace, nil
+	}
+	// The fake client serves every kind, and by default has a static mapper that knows none.
+	if static, ok := mapper.(*meta.DefaultRESTMapper); ok && reflect.DeepEqual(static, meta.NewDefaultRESTMapper([]schema.GroupVersion{})) {
+		return false, fmt.Errorf("the client's mapper is empty: %w", errors.ErrUnsupported)
+	}
+	return false, err
+}
+
+func (c *cluster) Client(example apply.Object, namespace string) apply.Client[apply.Object] {
+	return objectClient{c, example, namespace}
+}
+
+func (c *cluster) List(ctx context.Context, example apply.Object, namespace string, selector labels.Selector) ([]apply.Object, error) {
+	if _, selectable := selector.Requirements(); !selectable {
+		return nil, nil // it would print as "", which selects everything
+	}
+	return c.list(ctx, c.reader, example, &client.ListOptions{Namespace: namespace, LabelSelector: selector})
+}
+
+func (*cluster) GetCached(context.Context, apply.Object, types.NamespacedName) (apply.Object, error) {
+	return nil, errNoCache
+}
+
+func (*cluster) ListCached(context.Context, apply.Object, apply.Index, string) ([]apply.Object, error) {
+	return nil, errNoCache
+}
+
+func (c *cluster) list(ctx context.Context, reader client.Reader, example apply.Object, opts *client.ListOptions) ([]apply.Object, error) {
+	list, err := c.newList(example)
+	if err != nil {
+		return nil, err
+	}
+	if err := reader.List(ctx, list, opts); err != nil {
+		return nil, err
+	}
+	var objects []apply.Object
+	err = meta.EachListItem(list, func(item runtime.Object) error {
+		obj, ok := item.(apply.Object)
+		if !ok {
+			return fmt.Errorf("a %T holds a %T, which is no object", list, item)
+		}
+		objects = append(objects, obj)
+		return nil
+	})
+	return objects, err
+}
+
+// newList returns an empty list for objects of example's kind and Go type.
+func (c *cluster) newList(example apply.Object) (client.ObjectList, error) {
+	kind, err := apiutil.GVKForObject(example, c.Scheme())
+	if err != nil {
+		return nil, err
+	}
+	kind.Kind += "List"
+	var list runtime.Object
+	switch example.(type) {
+	case runtime.Unstructured:
+		list = &unstructured.UnstructuredList{}
+	case *metav1.PartialObjectMetadata:
+		list = &metav1.PartialObjectMetadataList{}
+	default:
+		if list, err = c.Scheme().New(kind); err != nil {
+			return nil, err
+		}
+	}
+	list.GetObjectKind().SetGroupVersionKind(kind)
+	if list, ok := list.(client.ObjectList); ok {
+		return list, nil
+	}
+	return nil, fmt.Errorf("%T is no list", list)
+}
+
+// newObject returns an empty object of example's kind and Go type.
+func newObject(example apply.Object) apply.Object {
+	obj := reflect.New(reflect.TypeOf(example).Elem()).Interface().(apply.Object)
+	obj.GetObjectKind().SetGroupVersionKind(example.GetObjectKind().GroupVersionKind())
+	return obj
+}
