@@ -47,9 +47,9 @@ type Informer[T Object] struct {
 // the kind of a custom resource, and returns the resource's name, such as "widgets.example.com".
 func (i *Informer[T]) Kind() string { return i.kind }
 
-// Get returns a cached object, which the caller must not change. The namespace of a cluster-scoped
-// object is "". If the object is not in the cache, the error is a NotFound. Before the first sync that
-// is true of every object, so call [WaitForSync] first.
+// Get returns a cached object, which the caller must not change unless the cache is packed. The
+// namespace of a cluster-scoped object is "". If the object is not in the cache, the error is a NotFound.
+// Before the first sync that is true of every object, so call [WaitForSync] first.
 func (i *Informer[T]) Get(namespace, name string) (T, error) {
 	var none T
 	obj, exists, err := i.GetIndexer().GetByKey(cache.NewObjectName(namespace, name).String())
@@ -63,7 +63,7 @@ func (i *Informer[T]) Get(namespace, name string) (T, error) {
 }
 
 // List returns the cached objects, in no particular order. The slice is the caller's, but the objects
-// must not be changed.
+// must not be changed unless the cache is packed. A packed cache decodes them all: see [Informer.Matching].
 func (i *Informer[T]) List() []T {
 	cached := i.GetIndexer().List()
 	objects := make([]T, len(cached))
@@ -95,6 +95,7 @@ func newInformer[T Object](of target, opts WatchOptions) (*Informer[T], error) {
 	if err != nil {
 		return nil, fmt.Errorf("watch %s: %w", of.resource, err)
 	}
+	packing := newPacking(&of, opts)
 	source := of.source(scope)
 	var served *optional.Resource
 	if opts.Optional {
@@ -105,7 +106,7 @@ func newInformer[T Object](of target, opts WatchOptions) (*Informer[T], error) {
 	indexers := cache.Indexers{} // never nil, or AddIndexers would panic
 	maps.Copy(indexers, opts.Indexers)
 	identity, metricsName := opts.metricsIdentity(of.resource.WithVersion(of.version))
-	shared, err := listwatch.NewInformer(listWatch, cache.SharedIndexInformerOptions{
+	shared, err := packing.newInformer(listWatch, cache.SharedIndexInformerOptions{
 		ResyncPeriod: opts.ResyncPeriod, Indexers: indexers, Identifier: identity, InformerMetricsProvider: opts.InformerMetricsProvider,
 	})
 	if err != nil {

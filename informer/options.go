@@ -42,6 +42,16 @@ type WatchOptions struct {
 	// the transform left it, and [Informer.Err] and [WaitForSync] report the failure.
 	Transform cache.TransformFunc
 
+	// Packed keeps objects encoded, as their differences from similar ones, which takes a small fraction of the
+	// memory. Each read decodes a copy that is the caller's own, at about three times the cost of a DeepCopy.
+	// That includes each call of a handler: see [NameHandler] and [Informer.Matching] for ways to decode less.
+	//
+	// managedFields are dropped, after any Transform. A Transform that is just a [Compact] is not run: Packed
+	// takes over its KeepManagers.
+	Packed bool
+	// KeepManagers is [CompactOptions.KeepManagers] for a packed cache. Without Packed it is an error.
+	KeepManagers []string
+
 	// Optional makes a resource that is not served, such as one whose CRD is not installed, count as synced
 	// and empty until it is; see [Informer.Served]. Every other error, Forbidden included, stays an error.
 	Optional bool
@@ -114,6 +124,9 @@ func (o WatchOptions) validate() error {
 	}
 	if o.ResyncPeriod < 0 {
 		return fmt.Errorf("the resync period %s is negative", o.ResyncPeriod)
+	}
+	if len(o.KeepManagers) > 0 && !o.Packed {
+		return errors.New("KeepManagers needs Packed: a plain cache keeps all managedFields, and Compact has its own option")
 	}
 	for name, index := range o.Indexers {
 		if index == nil {

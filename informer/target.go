@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
+	"github.com/oarlock-go/oarlock/informer/internal/packed"
 	"github.com/oarlock-go/oarlock/internal/object"
 )
 
@@ -20,6 +21,9 @@ type target struct {
 	kind     string
 	resource schema.GroupResource
 	version  string
+
+	// protobuf is optional. It is called for a packed cache, which can then list and watch without decoding.
+	protobuf func() (packed.Collection, bool)
 }
 
 // source returns the objects of the target that are in scope.

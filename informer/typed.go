@@ -65,7 +65,8 @@ func builtInTarget(c kubernetes.Interface, resource runtime.Object) (target, err
 		return target{}, fmt.Errorf("watch %T: %w", resource, err)
 	}
 	plural, _ := meta.UnsafeGuessKindToResource(kinds[0]) // right for every kind below
-	return target{client: c, open: open, example: example, kind: kinds[0].Kind, resource: plural.GroupResource(), version: plural.Version}, nil
+	return target{client: c, open: open, example: example, kind: kinds[0].Kind, resource: plural.GroupResource(), version: plural.Version,
+		protobuf: protobufOf(c, kinds[0], plural.Resource)}, nil
 }
 
 func openerFor(c kubernetes.Interface, resource runtime.Object) opener {

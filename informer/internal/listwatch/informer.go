@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 )
@@ -17,8 +18,18 @@ type Informer struct {
 
 // NewInformer returns an informer that is not yet running.
 func NewInformer(lw *ListWatch, opts cache.SharedIndexInformerOptions) (*Informer, error) {
+	return newInformer(lw, lw.source.Example, opts)
+}
+
+// NewMixedInformer is [NewInformer] for a Source that may deliver other types than its Example's. client-go
+// would drop those.
+func NewMixedInformer(lw *ListWatch, opts cache.SharedIndexInformerOptions) (*Informer, error) {
+	return newInformer(lw, nil, opts)
+}
+
+func newInformer(lw *ListWatch, example runtime.Object, opts cache.SharedIndexInformerOptions) (*Informer, error) {
 	opts.ObjectDescription = lw.source.Name
-	shared := cache.NewSharedIndexInformerWithOptions(lw.listerWatcher(), lw.source.Example, opts)
+	shared := cache.NewSharedIndexInformerWithOptions(lw.listerWatcher(), example, opts)
 	return &Informer{SharedIndexInformer: shared, lw: lw}, shared.SetWatchErrorHandlerWithContext(lw.handleReflectorError)
 }
 

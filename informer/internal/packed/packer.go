@@ -1,0 +1,176 @@
+package packed
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/maphash"
+	"reflect"
+	"sync"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/oarlock-go/oarlock/informer/internal/managedfields"
+	"github.com/oarlock-go/oarlock/informer/internal/packed/delta"
+	"github.com/oarlock-go/oarlock/informer/internal/packed/wire"
+	"github.com/oarlock-go/oarlock/internal/object"
+)
+
+// Options configure a Packer.
+type Options struct {
+	// KeepManagers names the field managers whose managedFields entries stay.
+	KeepManagers []string
+	// Transformed makes a [Source] deliver decoded objects, for a transform to see before they are packed.
+	Transformed bool
+}
+
+// A Packer turns the objects of one Go type into entries, and back. It is safe for concurrent use.
+type Packer struct {
+	objectType reflect.Type // a pointer
+	codec      codec
+	secrets    bool
+	opts       atomic.Pointer[Options]
+
+	encoder  delta.Encoder
+	seed     maphash.Seed
+	lastKind atomic.Pointer[extra] // shared by the entries that have only that
+	buffers  sync.Pool             // of *[]byte, so that an idle cache keeps none
+	indexed  sync.Pool             // of *recentlyIndexed, likewise
+}
+
+// New returns a Packer for objects of the example's type, which must be a pointer. secrets says that they are
+// Secrets or their metadata, in case neither their type nor their kind does.
+func New(example runtime.Object, secrets bool) *Packer {
+	_, typedSecrets := example.(*corev1.Secret)
+	p := &Packer{objectType: reflect.TypeOf(example), codec: codecFor(example), secrets: secrets || typedSecrets, seed: maphash.MakeSeed()}
+	p.Configure(Options{})
+	return p
+}
+
+// Configure sets the options for the objects that follow.
+func (p *Packer) Configure(opts Options) { p.opts.Store(&opts) }
+
+type apiObject interface {
+	metav1.Object
+	runtime.Object
+}
+
+// pack returns the entry for an object of the Packer's type, and anything else as it is. It neither changes
+// nor keeps the object, which a fake client may share with its tracker.
+func (p *Packer) pack(in any) (any, error) {
+	obj, ok := in.(apiObject)
+	if !ok || reflect.TypeOf(in) != p.objectType || object.IsNil(in) {
+		return in, nil
+	}
+	buffer := p.buffer()
+	defer p.buffers.Put(buffer)
+
+	kind, managers := obj.GetObjectKind().GroupVersionKind(), p.opts.Load().KeepManagers
+	message, err := p.codec.encode((*buffer)[:0], obj, managers)
+	var more *extra
+	if err != nil {
+		// A larger cache is better than one that lacks an object, or returns it changed.
+		whole := obj.DeepCopyObject().(apiObject)
+		managedfields.Keep(whole, managers)
+		more = &extra{whole: whole}
+		if message, err = appendHeader(nil, obj); err != nil {
+			return nil, err
+		}
+	} else if _, lacksKind := p.codec.(protobufCodec); lacksKind && !kind.Empty() {
+		more = p.extraFor(kind)
+	}
+	*buffer = message
+
+	e, err := p.newEntry(message, kind.GroupKind() != schema.GroupKind{Kind: "Secret"})
+	if err != nil {
+		return nil, err
+	}
+	e.extra = more
+	return e, nil
+}
+
+func (p *Packer) extraFor(kind schema.GroupVersionKind) *extra {
+	last := p.lastKind.Load()
+	if last == nil || last.kind != kind {
+		last = &extra{kind: kind}
+		p.lastKind.Store(last)
+	}
+	return last
+}
+
+// newEntry copies a message that is known to be valid. Unless it may share, the entry neither has a base nor
+// becomes one.
+func (p *Packer) newEntry(message []byte, mayShare bool) (*entry, error) {
+	m, err := wire.ReadMetadata(message)
+	if err != nil {
+		return nil, err
+	}
+	var uid []byte
+	if len(m.UID) > 0 {
+		uid = binary.LittleEndian.AppendUint64(make([]byte, 0, 8), maphash.Bytes(p.seed, m.UID))
+	}
+	e := &entry{
+		id:           string(m.Namespace) + string(m.Name) + string(m.ResourceVersion) + string(uid),
+		namespaceEnd: uint32(len(m.Namespace)),
+		nameEnd:      uint32(len(m.Namespace) + len(m.Name)),
+		versionEnd:   uint32(len(m.Namespace) + len(m.Name) + len(m.ResourceVersion)),
+		labelsHash:   maphash.Bytes(p.seed, m.Labels),
+	}
+	switch {
+	case !mayShare || p.secrets:
+		e.message = delta.Verbatim(message)
+	case len(m.OwnerUID) > 0:
+		e.message = p.encoder.Encode(message, maphash.Bytes(p.seed, m.OwnerUID))
+	default:
+		e.message = p.encoder.Encode(message, delta.NoFamily)
+	}
+	return e, nil
+}
+
+// unpack returns a new copy of the object that an entry stands for, also inside a tombstone. It returns
+// anything else as it is.
+func (p *Packer) unpack(in any) any {
+	switch in := in.(type) {
+	case *entry:
+		return p.decode(in)
+	case cache.DeletedFinalStateUnknown:
+		in.Obj = p.unpack(in.Obj)
+		return in
+	}
+	return in
+}
+
+func (p *Packer) decode(e *entry) runtime.Object {
+	if e.extra != nil && e.extra.whole != nil {
+		return e.extra.whole.DeepCopyObject()
+	}
+	buffer := p.buffer()
+	defer p.buffers.Put(buffer)
+	var message []byte
+	message, *buffer = e.message.Expand(*buffer)
+
+	obj := p.newObject()
+	if err := p.codec.decode(message, obj); err != nil {
+		// No input can cause this, since a message is checked before it is stored.
+		panic(fmt.Sprintf("oarlock: the packed cache cannot decode its own %T %s: %v", obj, cache.MetaObjectToName(e.GetObjectMeta()), err))
+	}
+	if e.extra != nil {
+		obj.GetObjectKind().SetGroupVersionKind(e.extra.kind)
+	}
+	return obj
+}
+
+func (p *Packer) newObject() runtime.Object {
+	return reflect.New(p.objectType.Elem()).Interface().(runtime.Object)
+}
+
+func (p *Packer) buffer() *[]byte {
+	if buffer, ok := p.buffers.Get().(*[]byte); ok {
+		return buffer
+	}
+	return new([]byte)
+}

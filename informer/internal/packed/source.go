@@ -1,0 +1,161 @@
+package packed
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/oarlock-go/oarlock/informer/internal/packed/wire"
+)
+
+// A Collection is the objects of a built-in kind in one namespace, or in all.
+type Collection struct {
+	Client    rest.Interface // of any API group
+	Kind      schema.GroupVersionKind
+	Resource  string
+	Namespace string
+}
+
+// A Source lists and watches a Collection. It delivers entries, unless the Packer has a transform or the
+// server answers in JSON. Everything that it delivers has been checked to be of the right kind.
+type Source struct {
+	of     Collection
+	packer *Packer
+}
+
+// Source returns a Source for the Packer's type, which must be a built-in kind.
+func (p *Packer) Source(of Collection) Source { return Source{of: of, packer: p} }
+
+// List is a cache.ListWithContextFunc.
+func (s Source) List(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+	body, err := s.request(opts).Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	list, err := s.readList(bufio.NewReader(body))
+	if errors.Is(err, wire.ErrMalformed) {
+		// Without a status, the error would be retried as often as a refused connection.
+		return nil, apierrors.NewInternalError(err)
+	}
+	return list, err
+}
+
+func (s Source) readList(body *bufio.Reader) (_ runtime.Object, err error) {
+	kind := s.of.Kind.GroupVersion().WithKind(s.of.Kind.Kind + "List")
+	if first, _ := body.Peek(1); isJSON(first) {
+		data, err := io.ReadAll(body)
+		if err != nil {
+			return nil, err
+		}
+		return decodeJSON(data, kind)
+	}
+
+	list := &metainternalversion.List{}
+	list.ListMeta, err = wire.ReadList(body, kind, func(message []byte) error {
+		obj, err := s.accept(watch.Added, message)
+		list.Items = append(list.Items, obj)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return list, nil
+}
+
+// Watch is a cache.WatchFuncWithContext.
+func (s Source) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	opts.Watch = true
+	body, err := s.request(opts).Throttle(nil).Stream(ctx) // client-go does not throttle watches either
+	if err != nil {
+		return nil, err
+	}
+	return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), newEventDecoder(s, body),
+		apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")), nil
+}
+
+func (s Source) request(opts metav1.ListOptions) *rest.Request {
+	prefix := path.Join("/apis", s.of.Kind.Group, s.of.Kind.Version)
+	if s.of.Kind.Group == "" {
+		prefix = path.Join("/api", s.of.Kind.Version)
+	}
+	var timeout time.Duration
+	if opts.TimeoutSeconds != nil {
+		timeout = time.Duration(*opts.TimeoutSeconds) * time.Second
+	}
+	return s.of.Client.Get().AbsPath(prefix).
+		NamespaceIfScoped(s.of.Namespace, s.of.Namespace != "").Resource(s.of.Resource).
+		SpecificallyVersionedParams(&opts, scheme.ParameterCodec, s.of.Kind.GroupVersion()).Timeout(timeout).
+		SetHeader("Accept", runtime.ContentTypeProtobuf+", "+runtime.ContentTypeJSON)
+}
+
+// accept turns the message of an object into what the informer gets. It may change the message.
+func (s Source) accept(what watch.EventType, message []byte) (runtime.Object, error) {
+	p := s.packer
+	codec, opts := p.codec.(protobufCodec), p.opts.Load()
+	if what == watch.Bookmark || opts.Transformed {
+		if err := codec.schema.Check(message); err != nil {
+			return nil, err
+		}
+		obj := p.newObject()
+		if err := codec.decode(message, obj); err != nil {
+			return nil, err
+		}
+		return obj, checkNamed(what, obj)
+	}
+
+	message, err := codec.admit(message, opts.KeepManagers)
+	if err != nil {
+		return nil, err
+	}
+	// The last state of a deleted object lives only until the handlers have seen it.
+	e, err := p.newEntry(message, what != watch.Deleted)
+	if err != nil {
+		return nil, err
+	}
+	if e.nameEnd == e.namespaceEnd {
+		return nil, errNoName
+	}
+	return e, nil
+}
+
+var errNoName = fmt.Errorf("%w: an object has no name", wire.ErrMalformed)
+
+func checkNamed(what watch.EventType, obj runtime.Object) error {
+	if named, ok := obj.(metav1.Object); ok && what != watch.Bookmark && named.GetName() == "" {
+		return errNoName
+	}
+	return nil
+}
+
+// isJSON goes by the first byte of a response, because client-go does not show the headers of a stream.
+// A protobuf list starts with "k8s", and a protobuf watch with a length far below '{' << 24.
+func isJSON(first []byte) bool { return string(first) == "{" }
+
+func decodeJSON(data []byte, want schema.GroupVersionKind) (runtime.Object, error) {
+	obj, kind, err := scheme.Codecs.UniversalDeserializer().Decode(data, nil, nil)
+	if err != nil || *kind != want {
+		return nil, errNotA(want) // the cause may quote a Secret
+	}
+	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{}) // as a typed client does
+	return obj, nil
+}
+
+func errNotA(kind schema.GroupVersionKind) error {
+	return fmt.Errorf("%w: it is not a valid %s", wire.ErrMalformed, kind.Kind)
+}
