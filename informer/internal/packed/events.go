@@ -2,7 +2,9 @@ package packed
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 
@@ -78,7 +80,12 @@ func (d *eventDecoder) nextProtobuf() (watch.EventType, runtime.Object, error) {
 
 func (d *eventDecoder) nextJSON(events *json.Decoder) (watch.EventType, runtime.Object, error) {
 	var event metav1.WatchEvent
-	if err := events.Decode(&event); err != nil {
+	err := events.Decode(&event)
+	_, badSyntax := errors.AsType[*json.SyntaxError](err)
+	_, badType := errors.AsType[*json.UnmarshalTypeError](err)
+	if badSyntax || badType || errors.Is(err, io.ErrUnexpectedEOF) && hasPartialValue(events) {
+		return "", nil, fmt.Errorf("%w: an event is cut short, or is not JSON", wire.ErrMalformed)
+	} else if err != nil {
 		return "", nil, err
 	}
 	what := watch.EventType(event.Type)
@@ -90,6 +97,11 @@ func (d *eventDecoder) nextJSON(events *json.Decoder) (watch.EventType, runtime.
 		return "", nil, err
 	}
 	return what, obj, checkNamed(what, obj)
+}
+
+func hasPartialValue(events *json.Decoder) bool {
+	buffered, _ := io.ReadAll(events.Buffered()) // it is in memory
+	return len(bytes.TrimSpace(buffered)) > 0
 }
 
 func (d *eventDecoder) kindOf(what watch.EventType) schema.GroupVersionKind {

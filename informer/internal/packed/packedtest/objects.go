@@ -42,6 +42,11 @@ func Kinds() (kinds []schema.GroupVersionKind) {
 	return kinds
 }
 
+// HasList is false for the kinds that cannot be cached, such as Scale.
+func HasList(kind schema.GroupVersionKind) bool {
+	return builtIn().Recognizes(kind.GroupVersion().WithKind(kind.Kind + "List"))
+}
+
 // New returns an empty object of one of the [Kinds].
 func New(kind schema.GroupVersionKind) Object {
 	return reflect.New(builtIn().AllKnownTypes()[kind]).Interface().(Object)

@@ -14,8 +14,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -43,6 +45,21 @@ type Server struct {
 // Config returns a client's configuration.
 func (s *Server) Config() *rest.Config {
 	return &rest.Config{Host: "http://127.0.0.1", Transport: s, QPS: -1}
+}
+
+// RESTClient returns a client that can decode every built-in kind.
+func (s *Server) RESTClient() rest.Interface {
+	config := s.Config()
+	config.GroupVersion = new(s.Kind.GroupVersion())
+	config.NegotiatedSerializer = serializer.NewCodecFactory(builtIn()).WithoutConversion()
+	client, err := rest.RESTClientFor(config)
+	utilruntime.Must(err)
+	return client
+}
+
+// ListWatch returns client-go's way to read the objects.
+func (s *Server) ListWatch() cache.ListerWatcher {
+	return cache.NewListWatchFromClient(s.RESTClient(), "objects", "", fields.Everything())
 }
 
 // Send records a change, and tells the open watches. It sets the object's resourceVersion.

@@ -1,0 +1,157 @@
+package packed
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"reflect"
+	goruntime "runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/oarlock-go/oarlock/informer/internal/packed/packedtest"
+	"github.com/oarlock-go/oarlock/informer/internal/packed/wire"
+)
+
+var podKind = corev1.SchemeGroupVersion.WithKind("Pod")
+
+func mustPack(t testing.TB, p *Packer, obj runtime.Object) *entry {
+	e, err := p.pack(obj)
+	require.NoError(t, err)
+	return e.(*entry)
+}
+
+func TestSecretsShareNothing(t *testing.T) {
+	meta := metav1.ObjectMeta{Name: "a", Annotations: map[string]string{"last-applied": strings.Repeat("password ", 50)}}
+	ofKind := func(kind string) *unstructured.Unstructured {
+		u := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": kind}}
+		u.SetAnnotations(meta.Annotations)
+		return u
+	}
+	for name, test := range map[string]struct {
+		obj              runtime.Object
+		declared, shares bool
+	}{
+		"typed":                  {obj: &corev1.Secret{ObjectMeta: meta}},
+		"unstructured":           {obj: ofKind("Secret")},
+		"metadata":               {obj: &metav1.PartialObjectMetadata{ObjectMeta: meta}, declared: true},
+		"metadata with its kind": {obj: &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: meta}},
+		"typed ConfigMap":        {obj: &corev1.ConfigMap{ObjectMeta: meta}, shares: true},
+		"unstructured ConfigMap": {obj: ofKind("ConfigMap"), shares: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := New(test.obj, test.declared)
+			first, second := mustPack(t, p, test.obj), mustPack(t, p, test.obj)
+			message, window := second.message.Expand(nil)
+			assert.Equal(t, test.shares, len(window) > len(message), "whether it has a base")
+			assert.Equal(t, test.obj, p.decode(second))
+			goruntime.KeepAlive(first)
+		})
+	}
+}
+
+func TestBuiltInKindsAreNotDecodedOnTheWayIn(t *testing.T) {
+	server, pod := &packedtest.Server{Kind: podKind}, packedtest.Full(podKind)
+	server.Send(watch.Added, pod)
+	source := New(pod, false).Source(Collection{Client: server.RESTClient(), Kind: podKind, Resource: "pods"})
+
+	list, err := source.List(t.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	assert.IsType(t, &entry{}, reflect.ValueOf(list).Elem().FieldByName("Items").Index(0).Interface())
+
+	w, err := source.Watch(t.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	defer w.Stop()
+	assert.IsType(t, &entry{}, (<-w.ResultChan()).Object)
+
+	message, err := pod.(*corev1.Pod).Marshal()
+	require.NoError(t, err)
+	accepting := testing.AllocsPerRun(10, func() { _, _ = source.accept(watch.Added, bytes.Clone(message)) })
+	decoding := testing.AllocsPerRun(10, func() { _ = (&corev1.Pod{}).Unmarshal(message) })
+	assert.Less(t, accepting, decoding/4)
+}
+
+func liveHeap() int {
+	goruntime.GC()
+	goruntime.GC() // the second empties every sync.Pool
+	var stats goruntime.MemStats
+	goruntime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestMemoryIsFlatUnderChurnAndThenReleased(t *testing.T) {
+	const owners, replicas, rounds = 50, 10, 8
+	p, entries := New(&corev1.Pod{}, false), make([]*entry, owners*replicas)
+	mustPack(t, p, packedtest.Random(podKind, 0))
+	empty := liveHeap()
+	var after [rounds]int
+	for round := range rounds {
+		for owner := range owners {
+			pod := packedtest.Random(podKind, int64(round*owners+owner))
+			pod.SetOwnerReferences([]metav1.OwnerReference{{UID: types.UID(fmt.Sprint(round, "-", owner))}})
+			for replica := range replicas {
+				pod.SetName(fmt.Sprint("pod-", replica))
+				entries[owner*replicas+replica] = mustPack(t, p, pod)
+			}
+		}
+		after[round] = liveHeap() - empty
+	}
+	assert.Less(t, after[rounds-1], after[1]*3/2, "%v", after)
+
+	goruntime.KeepAlive(entries)
+	assert.Less(t, liveHeap()-empty, 200_000, "of %d", after[rounds-1])
+	goruntime.KeepAlive(p)
+}
+
+// FuzzResponse reads its input as a watch and as a list. Whatever gets in must come out again.
+func FuzzResponse(f *testing.F) {
+	for _, server := range []*packedtest.Server{{Kind: podKind}, {Kind: podKind, JSON: true}} {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{"a": "b"}, ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "us"}, {}}}}
+		server.Send(watch.Added, pod)
+		list, err := server.RESTClient().Get().DoRaw(f.Context())
+		require.NoError(f, err)
+		f.Add(list)
+		f.Add(append(server.Frame(watch.Added, pod), server.Frame(watch.Bookmark, pod)...))
+		f.Add(server.Frame(watch.Error, &metav1.Status{Code: 410}))
+	}
+	f.Fuzz(func(t *testing.T, response []byte) {
+		p := New(&corev1.Pod{}, false)
+		p.Configure(Options{KeepManagers: []string{"us"}})
+		source := p.Source(Collection{Kind: podKind})
+		if _, err := source.readList(bufio.NewReader(bytes.NewReader(response))); err != nil {
+			require.ErrorIs(t, err, wire.ErrMalformed)
+		}
+		for events := newEventDecoder(source, io.NopCloser(bytes.NewReader(response))); ; {
+			_, obj, err := events.Decode()
+			if err != nil {
+				return
+			}
+			if e, ok := obj.(*entry); ok {
+				require.Equal(t, e.GetObjectMeta().GetName(), p.decode(e).(*corev1.Pod).Name)
+			}
+		}
+	})
+}
+
+func FuzzUnstructured(f *testing.F) {
+	f.Add([]byte(`{"kind":"A","metadata":{"name":"a","labels":{"a":1},"ownerReferences":[{"uid":"u"},3]},"spec":[1.0,-1,null,true,"",{},[]]}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		obj := &unstructured.Unstructured{}
+		if json.Unmarshal(data, &obj.Object) != nil || bytes.Contains(data, []byte("managedFields")) {
+			return
+		}
+		p := New(obj, false)
+		require.Equal(t, obj, p.decode(mustPack(t, p, obj)))
+	})
+}
