@@ -40,9 +40,11 @@ func callWithName(f func(types.NamespacedName), obj any) {
 }
 
 func isNameHandler(handler cache.ResourceEventHandler) bool {
-	switch handler.(type) {
+	switch handler := handler.(type) {
 	case NameHandler, *NameHandler:
 		return true
+	case *namespaceRelay:
+		return isNameHandler(handler.to.handler)
 	}
 	return false
 }
