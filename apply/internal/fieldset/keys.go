@@ -117,6 +117,12 @@ func appendIdentity(id []byte, value any) []byte {
 
 // decodeKey returns the key fields or the value in a list item's key, or nil.
 func decodeKey(key string) (want any) {
+	// Nearly every key is a name that needs no unescaping.
+	if name, ok := strings.CutPrefix(key, keyPrefix+`{"name":"`); ok {
+		if name, ok = strings.CutSuffix(name, `"}`); ok && !strings.ContainsAny(name, `"\`) {
+			return map[string]any{"name": name}
+		}
+	}
 	if strings.HasPrefix(key, keyPrefix) || strings.HasPrefix(key, valuePrefix) {
 		_ = json.Unmarshal([]byte(key[len(keyPrefix):]), &want)
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // parse decodes a FieldsV1, or returns nil. Every call that reads an object does this,
-// so the compact form that the server writes is read directly, at a fifth of the cost.
+// so the compact form that the server writes is read directly, without reflection.
 func parse(data []byte) (s Set) {
 	if s, rest := parseCompact(string(data)); s != nil && rest == "" {
 		return s
