@@ -7,8 +7,6 @@ import (
 	"maps"
 	"reflect"
 
-	"github.com/fluxcd/pkg/ssa"
-	"github.com/fluxcd/pkg/ssa/normalize"
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -57,62 +55,52 @@ func prepare[T, C any](ctx context.Context, requests *[]func() error, obj T, con
 	return errors.Join(err, json.Unmarshal(data, configuration))
 }
 
-func flux(ctx context.Context, config *rest.Config, namespace string, apps []objects.App) (*running, error) {
-	c, err := client.New(config, client.Options{})
-	if err != nil {
-		return nil, err
-	}
-	all, err := objects.Unstructured(namespace, 4*len(apps))
-	if err != nil {
-		return nil, err
-	}
-	resources := ssa.NewResourceManager(c, nil, ssa.Owner{Field: manager, Group: "bench.example.com"})
-	return &running{pass: func() error {
-		_, err := resources.ApplyAll(ctx, all, ssa.DefaultApplyOptions())
-		return err
-	}}, normalize.UnstructuredList(all)
-}
-
-func controllerRuntime(mutate func(live, desired client.Object)) applier {
+// controllerRuntime is CreateOrUpdate with a mutate function that leaves an unchanged object alone.
+func controllerRuntime(cached bool) applier {
 	return func(ctx context.Context, config *rest.Config, namespace string, apps []objects.App) (*running, error) {
 		log.SetLogger(logr.Discard())
-		informers, err := cache.New(config, cache.Options{
-			DefaultNamespaces: map[string]cache.Config{namespace: {}},
-			DefaultTransform:  cache.TransformStripManagedFields(),
-		})
-		if err != nil {
-			return nil, err
+		var options client.Options
+		if cached {
+			informers, err := cache.New(config, cache.Options{
+				DefaultNamespaces: map[string]cache.Config{namespace: {}},
+				DefaultTransform:  cache.TransformStripManagedFields(),
+			})
+			if err != nil {
+				return nil, err
+			}
+			go func() { _ = informers.Start(ctx) }()
+			informers.WaitForCacheSync(ctx)
+			options.Cache = &client.CacheOptions{Reader: informers}
 		}
-		go func() { _ = informers.Start(ctx) }()
-		informers.WaitForCacheSync(ctx)
-		c, err := client.New(config, client.Options{Cache: &client.CacheOptions{Reader: informers}})
+		c, err := client.New(config, options)
 
 		var all []client.Object
 		for _, app := range apps {
 			all = append(all, app.ConfigMap, app.Secret, app.Service, app.Deployment)
 		}
-		return &running{
-			pass: each(all, func(desired client.Object) error {
-				live := reflect.New(reflect.TypeOf(desired).Elem()).Interface().(client.Object)
-				live.SetNamespace(namespace)
-				live.SetName(desired.GetName())
-				_, err := controllerutil.CreateOrUpdate(ctx, c, live, func() error {
-					live.SetLabels(maps.Clone(desired.GetLabels()))
-					mutate(live, desired)
-					return nil
-				})
-				return err
-			}),
-			observed: func(name string) int64 {
+		r := &running{pass: each(all, func(desired client.Object) error {
+			live := reflect.New(reflect.TypeOf(desired).Elem()).Interface().(client.Object)
+			live.SetNamespace(namespace)
+			live.SetName(desired.GetName())
+			_, err := controllerutil.CreateOrUpdate(ctx, c, live, func() error {
+				live.SetLabels(maps.Clone(desired.GetLabels()))
+				keepDefaults(live, desired)
+				return nil
+			})
+			return err
+		})}
+		if cached {
+			r.observed = func(name string) int64 {
 				var d appsv1.Deployment
 				_ = c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &d)
 				return d.Status.ObservedGeneration
-			},
-		}, err
+			}
+		}
+		return r, err
 	}
 }
 
-// assignSpec is the mutate function that most controllers have.
+// assignSpec fills in an object that is about to be created.
 func assignSpec(live, desired client.Object) {
 	switch desired := desired.DeepCopyObject().(type) {
 	case *corev1.ConfigMap:
