@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -23,7 +24,8 @@ const spareItems, maxPageSize = 16, 500
 
 // A snapshot is the state of the named objects of a collection.
 type snapshot struct {
-	items []runtime.Object
+	items   []runtime.Object
+	takenAt time.Time
 	// version is that of the first request, from which a watch misses nothing.
 	version string
 	// readAt has the later version at which an object was read by name.
@@ -34,7 +36,7 @@ type snapshot struct {
 // list reads the named objects. It pages through the collection while that takes
 // fewer requests than asking for each by name.
 func (l *Loop) list(ctx context.Context, names []string) (snapshot, error) {
-	state, missing := snapshot{readAt: map[string]string{}}, sets.New(names...)
+	state, missing := snapshot{takenAt: time.Now(), readAt: map[string]string{}}, sets.New(names...)
 	opts := metav1.ListOptions{Limit: min(int64(len(names)+spareItems), maxPageSize)}
 	for pagesRead := int64(1); missing.Len() > 1; pagesRead++ {
 		page, err := l.readPage(ctx, opts, &state, missing)

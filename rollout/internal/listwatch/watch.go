@@ -76,7 +76,9 @@ func (l *Loop) findDeletions(ctx context.Context, w watch.Interface, h Handler) 
 // relay passes events on until the watch ends. Whenever h has been busy for
 // long, it gets time to catch up on events before the next tick.
 func (l *Loop) relay(ctx context.Context, w watch.Interface, h Handler, state snapshot) error {
-	opened, timer := time.Now(), time.NewTimer(tick)
+	// A watch that had to wait for its turn begins with the events that it missed.
+	catchUp := min(max(time.Since(state.takenAt), tick), time.Second)
+	opened, timer := time.Now(), time.NewTimer(catchUp)
 	defer timer.Stop()
 	for !h.Done() {
 		select {
