@@ -1,6 +1,8 @@
 package apply
 
 import (
+	"cmp"
+
 	"github.com/oarlock-go/oarlock/apply/internal/engine"
 	"github.com/oarlock-go/oarlock/internal/retry"
 )
@@ -10,12 +12,38 @@ var (
 	ErrNotOwned = engine.ErrNotOwned
 
 	// ErrImmutable means that the server refuses to change a field of an existing
-	// object. The error names the field. See Options.Recreate.
+	// object. The error is an [ImmutableError], which names the field. See Options.Recreate.
 	ErrImmutable = engine.ErrImmutable
 
 	// ErrTerminating means that the object is being deleted. Call again once it is gone.
 	ErrTerminating = engine.ErrTerminating
 )
+
+// An ImmutableError is [ErrImmutable] with the fields that are at fault, for a
+// caller that recreates an object for some changes only.
+type ImmutableError struct {
+	// Paths lists the fields, sorted, such as spec.selector. Where the server names
+	// only "spec", as for a StatefulSet, they are the fields below it that differ and may
+	// not change, such as spec.volumeClaimTemplates.
+	Paths []string
+
+	err error
+}
+
+func (e *ImmutableError) Error() string {
+	return e.Unwrap().Error()
+}
+
+// Unwrap returns the cause, which is also [ErrImmutable].
+func (e *ImmutableError) Unwrap() error { return cmp.Or(e.err, ErrImmutable) }
+
+// withImmutablePaths returns err as an ImmutableError, if cause, which it was made from, names such fields.
+func withImmutablePaths(err, cause error) error {
+	if paths := engine.ImmutablePaths(cause); paths != nil {
+		return &ImmutableError{Paths: paths, err: err}
+	}
+	return err
+}
 
 // A LostError means that Options.Recreate deleted the object, or may have, and
 // could neither create the new one nor put the old one back. It is then the
@@ -43,7 +71,7 @@ func (e *LostError) Replacement() Object { return e.replacement() }
 
 // requestError turns an error of the engine into the caller's.
 func requestError[T Object](r *engine.Request[T], err error) error {
-	err = r.Wrap(err)
+	err = withImmutablePaths(r.Wrap(err), err)
 	if previous, replacement, lost := r.Lost(); lost {
 		copyOf := func(obj T) func() Object { return func() Object { return obj.DeepCopyObject().(Object) } }
 		return &LostError{err: retry.Final(err), previous: copyOf(previous), replacement: copyOf(replacement)}

@@ -69,7 +69,7 @@ func PatchCustomResourceDefinition(ctx context.Context, c apiextensions.Interfac
 		result, err = engine.StrategicMergePatch(ctx, clusterScoped(c, crds), name, patch, opts.FieldManager, opts.DryRun)
 	}
 	if err != nil {
-		return Result[*apiextensionsv1.CustomResourceDefinition]{}, fmt.Errorf("patch %s: %w", object.Describe(kind, "", name), err)
+		return Result[*apiextensionsv1.CustomResourceDefinition]{}, withImmutablePaths(fmt.Errorf("patch %s: %w", object.Describe(kind, "", name), err), err)
 	}
 	return report(ctx, kind, result, opts.DryRun), nil
 }

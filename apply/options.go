@@ -47,6 +47,12 @@ type Options struct {
 	// it, and the desired one has a similar key or, in a Secret's data, any other.
 	Initial []string
 
+	// IfAbsent lists paths that are set only while the object lacks them, and
+	// otherwise left alone. Unlike Initial it also fills in a field that a later
+	// release adds, such as a second generated key of a Secret, or one that someone
+	// has removed. In all else, such as its notation, it is like Initial.
+	IfAbsent []string
+
 	// Recreate deletes the object and creates it again when an immutable field
 	// differs, once the server has accepted the new one in a dry run. It never
 	// deletes a Namespace, CustomResourceDefinition, PersistentVolume or

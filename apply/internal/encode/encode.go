@@ -12,18 +12,36 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/oarlock-go/oarlock/internal/kind"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Object returns a pruned copy of obj, with its kind filled in, that is safe to
-// send as a server-side apply. typer may be nil.
+// send as a server-side apply. typer may be nil. A custom resource keeps the nulls
+// that may be data, which [DropNulls] must judge first.
 func Object(obj runtime.Object, typer runtime.ObjectTyper) (*unstructured.Unstructured, error) {
+	return encodeObject(obj, typer, converter{})
+}
+
+// WithEmptyStructs is like [Object], but keeps the structs that encode as {}. A
+// Create sends them, and a custom resource's definition may fill them with defaults.
+func WithEmptyStructs(obj runtime.Object, typer runtime.ObjectTyper) (*unstructured.Unstructured, error) {
+	return encodeObject(obj, typer, converter{emptyStructs: true})
+}
+
+func encodeObject(obj runtime.Object, typer runtime.ObjectTyper, c converter) (*unstructured.Unstructured, error) {
 	gvk, err := kind.Of(obj, typer)
 	if err != nil {
 		return nil, err
 	}
-	content, err := converter{}.object(obj)
+	c.nulls = !object.IsBuiltInGroup(gvk.Group)
+	content, err := c.object(obj)
 	if err != nil {
 		return nil, err
+	}
+	if c.nulls {
+		maps.DeleteFunc(content, func(_ string, value any) bool { return value == nil })
+		DropNulls(content["metadata"], nil)
+		dropMetadataNulls(content)
 	}
 	u := &unstructured.Unstructured{Object: content}
 	if metadata, ok := obj.(metav1.Object); ok && metadata.GetUID() != "" {
@@ -40,6 +58,10 @@ func Object(obj runtime.Object, typer runtime.ObjectTyper) (*unstructured.Unstru
 		if u.Object["aggregationRule"] != nil {
 			delete(u.Object, "rules")
 		}
+	default:
+		for _, holder := range caBundleHolders(gvk.GroupKind(), u.Object) {
+			dropPlaceholderCABundle(holder)
+		}
 	}
 	return u, err
 }
@@ -50,7 +72,7 @@ func Live(obj runtime.Object) (map[string]any, error) {
 	if u, ok := obj.(runtime.Unstructured); ok {
 		return withoutServerFields(u.UnstructuredContent()), nil
 	}
-	content, err := converter{}.object(obj)
+	content, err := converter{nulls: !object.IsBuiltInType(reflect.TypeOf(obj))}.object(obj)
 	return withoutServerFields(content), err
 }
 

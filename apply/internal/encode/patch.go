@@ -10,7 +10,12 @@ import (
 // the server reads an apply. YAML refuses or folds a few characters that JSON
 // leaves bare, so those are escaped.
 func Patch(body any) ([]byte, error) {
-	data, err := json.Marshal(body)
+	// Escaping <, > and & would make a document of markup several times larger.
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(body)
+	data := bytes.TrimSpace(buffer.Bytes())
 	if err != nil || !bytes.ContainsFunc(data, unsafeInYAML) {
 		return data, err
 	}

@@ -1,84 +1,99 @@
 package engine
 
 import (
-	"context"
 	"fmt"
-	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/csaupgrade"
 
 	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
 )
 
-// An apply removes only what its manager alone owns. Adoption and a strategy
-// switch must remove more, so a first write, which changes no content, moves
-// that into our entry of managedFields.
+// An apply removes only what its manager alone owns. Where it must remove more, a
+// first write, which changes no content, edits managedFields.
 
-// adoptedEntries returns the managedFields that live needs before the apply, or nil if it has them.
-func (d Desired) adoptedEntries(live State, failOnConflict bool) ([]metav1.ManagedFieldsEntry, error) {
-	managers, released, err := d.releaseRollingUpdate(live, failOnConflict)
-	if err != nil {
-		return nil, err
+// prepareEntries returns the managedFields that live needs before the apply, or nil if
+// it has them. more is set if entries of another API version remain to be adopted.
+func (d Desired) prepareEntries(live State, unservedVersion bool) (entries []metav1.ManagedFieldsEntry, more bool, err error) {
+	version := d.gvk.GroupVersion().String()
+	entries = d.convertAutoscalerEntries(live)
+	if unservedVersion {
+		entries = relabel(entries, version)
+	}
+	entries = releaseFromBeforeFirstApply(entries, live.Applied)
+	if slices.ContainsFunc(entries, live.manager.adopts) {
+		entries, more, err = adopt(entries, live.manager, version)
+	}
+	if err != nil || slices.EqualFunc(entries, live.entries, func(a, b metav1.ManagedFieldsEntry) bool { return reflect.DeepEqual(a, b) }) {
+		return nil, false, err
+	}
+	return entries, more, nil
+}
+
+// adopt merges entries into the manager's own. A field's path can differ between API
+// versions, and only the server can convert it, so one round takes one version.
+func adopt(entries []metav1.ManagedFieldsEntry, m manager, current string) (_ []metav1.ManagedFieldsEntry, more bool, _ error) {
+	entries = slices.Clone(entries)
+	version := entries[slices.IndexFunc(entries, m.adopts)].APIVersion
+	if slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return m.adopts(e) && e.APIVersion == current }) {
+		version = current
 	}
 	// csaupgrade merges one Update entry for each name, and discards the others.
 	names := sets.New[string]()
-	merge := func(entry *metav1.ManagedFieldsEntry) {
-		entry.Manager, entry.Operation = "\x00"+strconv.Itoa(names.Len()), metav1.ManagedFieldsOperationUpdate
-		entry.APIVersion = d.gvk.GroupVersion().String()
-		names.Insert(entry.Manager)
-	}
-	for i := range managers {
-		if live.manager.adopts(managers[i]) {
-			merge(&managers[i])
+	for i := range entries {
+		switch entry := &entries[i]; {
+		case m.adopts(*entry) && entry.APIVersion == version:
+			entry.Manager, entry.Operation = "\x00"+strconv.Itoa(i), metav1.ManagedFieldsOperationUpdate
+			names.Insert(entry.Manager)
+		case m.adopts(*entry):
+			more = true
+		case m.applied(*entry) && entry.APIVersion != version:
+			// The manager can have only one apply entry. This one waits for a later round.
+			entry.Manager, entry.Operation, more = m.replacer(), metav1.ManagedFieldsOperationUpdate, true
 		}
 	}
-	if released != nil {
-		merge(released)
-		managers = append(managers, *released)
+	holder := (&metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ManagedFields: mergeNamesakes(entries)}}).DeepCopy()
+	if err := csaupgrade.UpgradeManagedFields(holder, names, m.name); err != nil {
+		return nil, false, fmt.Errorf("take over fields: %w", err)
 	}
-	if names.Len() == 0 {
-		return nil, nil
-	}
-	if i := slices.IndexFunc(managers, live.manager.applied); i >= 0 {
-		managers[i].APIVersion = d.gvk.GroupVersion().String()
-	}
-	holder := (&metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ManagedFields: managers}}).DeepCopy()
-	if err := csaupgrade.UpgradeManagedFields(holder, names, live.manager.name); err != nil {
-		return nil, fmt.Errorf("take over fields: %w", err)
-	}
-	return holder.ManagedFields, nil
+	return holder.ManagedFields, more, nil
 }
 
-// writeEntries replaces managedFields. It replaces the whole list, so it must not overwrite a later one.
-func (s *server[T]) writeEntries(ctx context.Context, live T, entries []metav1.ManagedFieldsEntry) (T, error) {
-	patch := map[string]any{"metadata": map[string]any{"managedFields": entries}}
-	return s.patch(ctx, types.MergePatchType, withPreconditions(patch, "", live.GetResourceVersion()), nil)
+// releaseFromBeforeFirstApply makes the applied fields ours alone. When an apply finds
+// no managedFields, because something wiped them, the server gives all existing
+// fields to a manager of this name, and none of them could ever be dropped.
+func releaseFromBeforeFirstApply(entries []metav1.ManagedFieldsEntry, applied fieldset.Set) []metav1.ManagedFieldsEntry {
+	i := slices.IndexFunc(entries, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "before-first-apply" })
+	if i < 0 {
+		return entries
+	}
+	fields := fieldsOf(entries[i])
+	switch rest := fields.Minus(applied); {
+	case reflect.DeepEqual(rest, fields):
+	case rest == nil:
+		entries = slices.Delete(slices.Clone(entries), i, i+1)
+	default:
+		entries = slices.Clone(entries)
+		entries[i].FieldsV1 = rest.FieldsV1()
+	}
+	return entries
 }
 
-// simulateApply stands in for the two writes in a dry run, where the second could not
-// see the first. It merges locally, and has the server default and validate that.
-func (s *server[T]) simulateApply(ctx context.Context, desired Desired, live *Snapshot[T]) (T, error) {
-	merged := fieldset.Merge(live.Content, desired.bodyFor(live.State), live.Applied, live.others())
-	merged = withPreconditions(merged, live.Object.GetUID(), live.Object.GetResourceVersion())
-
-	type operation struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value any    `json:"value"`
-	}
-	var patch []operation
-	for _, name := range slices.Sorted(maps.Keys(merged)) {
-		patch = append(patch, operation{"add", "/" + name, merged[name]})
-	}
-	for name := range live.Content {
-		if merged[name] == nil {
-			patch = append(patch, operation{Op: "remove", Path: "/" + name})
+// mergeNamesakes joins the entries that the server cannot tell apart, of which it would keep one.
+func mergeNamesakes(entries []metav1.ManagedFieldsEntry) (merged []metav1.ManagedFieldsEntry) {
+	for _, entry := range entries {
+		i := slices.IndexFunc(merged, func(other metav1.ManagedFieldsEntry) bool {
+			return other.Manager == entry.Manager && other.Operation == entry.Operation && other.APIVersion == entry.APIVersion && other.Subresource == entry.Subresource
+		})
+		if i < 0 {
+			merged = append(merged, entry)
+		} else {
+			merged[i].FieldsV1 = fieldsOf(merged[i]).Union(fieldsOf(entry)).FieldsV1()
 		}
 	}
-	return s.patch(ctx, types.JSONPatchType, patch, nil)
+	return merged
 }

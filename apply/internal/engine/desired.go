@@ -1,20 +1,29 @@
 package engine
 
 import (
+	"reflect"
 	"slices"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
+	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Desired is what the caller wants, encoded. Its methods make no request, and do not change it.
 type Desired struct {
 	gvk     schema.GroupVersionKind
-	body    map[string]any
+	source  map[string]any // the caller's object
+	body    map[string]any // source, less the nulls that the server would not store
 	initial []initialPath
+	// emptyStructs gives source with the empty structs of a custom Go type. They are sent
+	// with every write, as Create sends them, but are no reason for one. It may be nil.
+	emptyStructs func() map[string]any
 }
 
 func newDesired(obj Object, opts Options) (Desired, error) {
@@ -22,10 +31,23 @@ func newDesired(obj Object, opts Options) (Desired, error) {
 	if err != nil {
 		return Desired{}, err
 	}
-	d := Desired{gvk: u.GroupVersionKind(), body: u.Object}
-	d.initial, err = d.parseInitial(opts.Initial, obj)
+	d := Desired{gvk: u.GroupVersionKind(), source: u.Object, body: u.Object}
+	if _, untyped := obj.(runtime.Unstructured); !untyped && !object.IsBuiltInGroup(d.gvk.Group) {
+		d.emptyStructs = sync.OnceValue(func() map[string]any {
+			full, err := encode.WithEmptyStructs(obj, opts.Scheme)
+			if err != nil || reflect.DeepEqual(fieldset.WithEmptyMaps(u.Object, full.Object, nil, nil, keepAll), u.Object) {
+				return nil
+			}
+			return full.Object
+		})
+	}
+	d.initial, err = d.parseInitial(opts, obj)
 	return d, err
 }
+
+func (d Desired) hasEmptyStructs() bool { return d.emptyStructs != nil && d.emptyStructs() != nil }
+
+func keepAll(_, _ fieldset.Set) bool { return true }
 
 // is reports whether the object has that kind, written like "Secret" or "Job.batch".
 func (d Desired) is(groupKind string) bool {
@@ -38,26 +60,48 @@ func (d Desired) SatisfiedBy(live State) bool {
 	otherVersion := slices.ContainsFunc(live.entries, func(entry metav1.ManagedFieldsEntry) bool {
 		return live.manager.applied(entry) && entry.APIVersion != d.gvk.GroupVersion().String()
 	})
-	return !otherVersion && live.Applied.Satisfied(d.bodyFor(live), live.Content)
+	if otherVersion {
+		return false
+	}
+	body := d.leaveInitial(d.body, live)
+	if !live.Applied.Satisfied(body, live.Content) {
+		if !d.hasEmptyStructs() {
+			return false
+		}
+		body = fieldset.WithEmptyMaps(d.body, d.emptyStructs(), live.Applied, nil, func(ours, _ fieldset.Set) bool { return ours != nil })
+		return live.Applied.Satisfied(d.leaveInitial(body, live), live.Content)
+	}
+	if goType, builtIn := scheme.Scheme.AllKnownTypes()[d.gvk]; builtIn && live.Applied.LacksZero(body, live.Content, goType) {
+		return false
+	}
+	return len(d.staleDefaults(body, live)) == 0 && d.checkHeadless(body, live) == nil
 }
 
-// bodyFor returns what to apply to an existing object, which leaves its initial fields alone.
-func (d Desired) bodyFor(live State) map[string]any {
-	if len(d.initial) == 0 {
+// bodyForCreate returns what to create.
+func (d Desired) bodyForCreate() map[string]any {
+	if !d.hasEmptyStructs() {
 		return d.body
 	}
-	body, all := runtime.DeepCopyJSON(d.body), live.Applied.Union(live.others())
-	for _, path := range d.initial {
-		path.Leave(body, live.Content, live.Applied, all)
+	return fieldset.WithEmptyMaps(d.body, d.emptyStructs(), nil, nil, keepAll)
+}
+
+// bodyFor returns what to apply to an existing object.
+func (d Desired) bodyFor(live State) map[string]any {
+	body := d.body
+	if d.hasEmptyStructs() {
+		// An empty struct would wipe an atomic value that another writer has set.
+		body = fieldset.WithEmptyMaps(body, d.emptyStructs(), live.Applied, live.others(), func(ours, others fieldset.Set) bool { return ours != nil || others == nil })
 	}
-	return body
+	return d.leaveInitial(body, live)
 }
 
 // replacementFor returns what to create in place of old: its initial fields keep their values.
 func (d Desired) replacementFor(old State) map[string]any {
-	body := runtime.DeepCopyJSON(d.body)
+	body := runtime.DeepCopyJSON(d.bodyForCreate())
 	for _, path := range d.initial {
-		path.Copy(body, old.Content)
+		if !path.isDue(old.Content) {
+			path.Copy(body, old.Content)
+		}
 	}
 	return body
 }
@@ -65,9 +109,9 @@ func (d Desired) replacementFor(old State) map[string]any {
 // WithoutInitial returns the content that matters to an existing object. It must not be changed.
 func (d Desired) WithoutInitial() map[string]any {
 	if len(d.initial) == 0 {
-		return d.body
+		return d.source
 	}
-	body := runtime.DeepCopyJSON(d.body)
+	body := runtime.DeepCopyJSON(d.source)
 	for _, path := range d.initial {
 		path.Remove(body)
 	}

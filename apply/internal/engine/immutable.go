@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -8,30 +9,55 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
-// The server has no cause type for an immutable field, only these wordings. They
-// are anchored, because a message also quotes the caller's value.
+// The server has no cause type for an immutable field. The first two patterns are
+// its own wordings. They are anchored, because a message also quotes the caller's
+// value. The third is for messages about a value that is known to be valid.
 var (
-	immutableInvalid   = regexp.MustCompile(`: (field is immutable|may not change once set|cannot change roleRef)$`)
-	immutableForbidden = regexp.MustCompile(`^Forbidden: (field is immutable when|updates to statefulset spec for fields other than|` +
-		`[\w.]+ is immutable after creation|pod updates may not change fields|updates to \w+ are forbidden|may not be changed in an update)`)
+	immutableInvalid   = regexp.MustCompile(`: ((field|[Vv]alue) is immutable|may not change once set|cannot change roleRef|failed rule: self == oldSelf)$`)
+	immutableForbidden = regexp.MustCompile(`^Forbidden: (field is immutable|updates to statefulset spec for fields other than|` +
+		`[\w.]+ is immutable after creation|pod updates may not (change fields|add or remove containers)|updates to \w+ are forbidden|may not be changed in an update)`)
+	neverChanges = regexp.MustCompile(`(?i)immutable|once (it is )?set|self\S* == oldSelf|oldSelf\S* == self|(not|n't|never) (be )?(chang|modif|updat|edit)`)
 )
 
 // immutableError replaces the server's text, which can be a dump of kilobytes.
 type immutableError struct {
-	paths  []string
-	other  []string // causes of another sort in the same refusal
-	status error
+	paths  []string // as the server names them
+	detail []string // what differs below "spec", if the server names only that
+	notes  []string
+	// mayChange is set for a rule that forbids only some changes, such as a downgrade.
+	// Recreating the object would defeat that rule.
+	mayChange bool
+	status    error
 }
 
 func (e *immutableError) Error() string {
-	return strings.Join(append([]string{fmt.Sprintf("%s: %v", strings.Join(e.paths, ", "), ErrImmutable)}, e.other...), "; ")
+	text := fmt.Sprintf("%s: %v", strings.Join(e.paths, ", "), ErrImmutable)
+	if len(e.detail) > 0 {
+		text += " (differs in " + abridge(strings.Join(e.detail, ", ")) + ")"
+	}
+	return strings.Join(append([]string{text}, e.notes...), "; ")
 }
 
 func (e *immutableError) Unwrap() []error { return []error{ErrImmutable, e.status} }
 
-// recognizeImmutable returns any other error as it is.
+// ImmutablePaths returns the fields that err names as immutable, or nil.
+func ImmutablePaths(err error) []string {
+	e, ok := errors.AsType[*immutableError](err)
+	if !ok {
+		return nil
+	}
+	paths := slices.Concat(e.paths, e.detail)
+	if len(e.detail) > 0 {
+		paths = slices.DeleteFunc(paths, func(path string) bool { return path == "spec" })
+	}
+	return slices.Compact(slices.Sorted(slices.Values(paths)))
+}
+
+// recognizeImmutable goes by the server's wording. It returns any other error as it is.
 func recognizeImmutable(err error) error {
 	details := statusOf(err).Details
 	if !apierrors.IsInvalid(err) || details == nil {
@@ -42,7 +68,7 @@ func recognizeImmutable(err error) error {
 		if isImmutable(cause) {
 			immutable.paths = append(immutable.paths, cause.Field)
 		} else {
-			immutable.other = append(immutable.other, cause.Field+": "+cause.Message)
+			immutable.notes = append(immutable.notes, cause.Field+": "+cause.Message)
 		}
 	}
 	if len(immutable.paths) == 0 {
@@ -61,4 +87,57 @@ func isImmutable(cause metav1.StatusCause) bool {
 		return immutableInvalid.MatchString(cause.Message)
 	}
 	return cause.Type == metav1.CauseTypeForbidden && immutableForbidden.MatchString(cause.Message)
+}
+
+// forbiddenChange explains the refusal of an update to an object that is valid as a
+// new one. Whatever the wording, it is the change that the server forbids.
+func forbiddenChange(refusal error, group string) error {
+	if err := recognizeImmutable(refusal); errors.Is(err, ErrImmutable) {
+		return err
+	}
+	immutable := &immutableError{status: refusal}
+	for _, cause := range fieldCauses(refusal) {
+		if strings.HasPrefix(cause.Field, "metadata.") {
+			return refusal // a clash with another writer's metadata, which a repair leaves alone
+		}
+		immutable.paths = append(immutable.paths, cause.Field)
+		immutable.notes = append(immutable.notes, abridge(cause.Message))
+		immutable.mayChange = immutable.mayChange || !object.IsBuiltInGroup(group) && !neverChanges.MatchString(cause.Message)
+	}
+	slices.Sort(immutable.paths)
+	immutable.paths = slices.Compact(immutable.paths)
+	return immutable
+}
+
+var listItem = regexp.MustCompile(`\[[^\]]*\]`)
+
+// withDetail returns e with those of the differing paths that its cause for "spec"
+// does not exempt. Such a cause lists the fields that may change.
+func (e *immutableError) withDetail(differing []string) *immutableError {
+	var exempt []string
+	for _, cause := range fieldCauses(e.status) {
+		if cause.Field == "spec" && cause.Type == metav1.CauseTypeForbidden {
+			firstLine, _, _ := strings.Cut(cause.Message, "\n")
+			exempt = strings.FieldsFunc(firstLine, func(r rune) bool { return strings.ContainsRune(" ,'`", r) })
+		}
+	}
+	detailed := *e
+	for _, path := range differing {
+		pattern := listItem.ReplaceAllString(path, "[*]") + "."
+		if strings.HasPrefix(path, "spec.") && !slices.ContainsFunc(exempt, func(field string) bool {
+			return field != "spec" && strings.HasPrefix(pattern, "spec."+strings.TrimPrefix(field, "spec.")+".")
+		}) {
+			detailed.detail = append(detailed.detail, path)
+		}
+	}
+	return &detailed
+}
+
+// abridge cuts the middle out of a long text. A cause has its reason at the end.
+func abridge(text string) string {
+	const half = 100
+	if len(text) <= 2*half {
+		return text
+	}
+	return strings.ToValidUTF8(text[:half]+"…"+text[len(text)-half:], "")
 }

@@ -5,28 +5,68 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
 )
 
 var neverApplied = regexp.MustCompile(`^(apiVersion|kind|metadata|metadata\.name|metadata\.namespace|status(\..*)?)$`)
 
-// initialPath is an entry of Options.Initial.
+// initialPath is an entry of Options.Initial or Options.IfAbsent.
 type initialPath struct {
 	fieldset.Path
-	text string
+	text     string
+	ifAbsent bool
 }
 
-func (d Desired) parseInitial(texts []string, obj Object) (paths []initialPath, _ error) {
-	for _, text := range texts {
-		path, err := d.parsePath(text, reflect.TypeOf(obj))
-		if err != nil {
-			return nil, fmt.Errorf("path %q in Options.Initial: %w", text, err)
+func (p initialPath) String() string {
+	if p.ifAbsent {
+		return fmt.Sprintf("path %q in Options.IfAbsent", p.text)
+	}
+	return fmt.Sprintf("path %q in Options.Initial", p.text)
+}
+
+// isDue reports whether the field takes its desired value although the object exists.
+func (p initialPath) isDue(live map[string]any) bool { return p.ifAbsent && p.Get(live) == nil }
+
+func (d Desired) parseInitial(opts Options, obj Object) (paths []initialPath, err error) {
+	for i, text := range slices.Concat(opts.Initial, opts.IfAbsent) {
+		path := initialPath{text: text, ifAbsent: i >= len(opts.Initial)}
+		if path.Path, err = d.parsePath(text, reflect.TypeOf(obj)); err != nil {
+			return nil, fmt.Errorf("%v: %w", path, err)
 		}
-		paths = append(paths, initialPath{path, text})
+		if path.ifAbsent && slices.Contains(opts.Initial, text) {
+			return nil, fmt.Errorf("%v is in Options.Initial too", path)
+		}
+		paths = append(paths, path)
 	}
 	return paths, nil
+}
+
+// leaveInitial returns body, changed so that applying it leaves live's initial fields alone.
+func (d Desired) leaveInitial(body map[string]any, live State) map[string]any {
+	if len(d.initial) == 0 {
+		return body
+	}
+	body, all := runtime.DeepCopyJSON(body), live.all()
+	for _, path := range d.initial {
+		if !path.isDue(live.Content) {
+			path.Leave(body, live.Content, live.Applied, all)
+		}
+	}
+	return body
+}
+
+// FillsIn reports whether live lacks a field of Options.IfAbsent that is desired.
+func (d Desired) FillsIn(live State) bool {
+	return slices.ContainsFunc(d.initial, func(path initialPath) bool { return path.isDue(live.Content) && path.Get(d.body) != nil })
+}
+
+func (d Desired) isInitial(at fieldset.Location) bool {
+	return slices.ContainsFunc(d.initial, func(path initialPath) bool { return path.Encloses(at) })
 }
 
 func (d Desired) parsePath(text string, goType reflect.Type) (fieldset.Path, error) {
@@ -62,7 +102,7 @@ func (d Desired) checkInitialKeys(live map[string]any) error {
 		wanted, present := path.Missing(d.body, known)
 		for _, name := range present {
 			if similar(wanted, name) || d.is("Secret") && path.Root() == "data" && d.body["data"] != nil {
-				return fmt.Errorf("path %q in Options.Initial: the object has no %q there, only %q", path.text, wanted, present)
+				return fmt.Errorf("%v: the object has no %q there, only %q", path, wanted, present)
 			}
 		}
 	}

@@ -14,6 +14,7 @@ type Options struct {
 	Owner          metav1.Object
 	Adopt          []string
 	Initial        []string
+	IfAbsent       []string
 	Recreate       bool
 	FailOnConflict bool
 	DryRun         bool
@@ -35,5 +36,18 @@ func dryRunOption(dryRun bool) []string {
 
 // HasLabels reports whether obj carries all of want.
 func HasLabels(obj metav1.Object, want labels.Set) bool {
-	return len(want) == 0 || labels.ValidatedSetSelector(want).Matches(labels.Set(obj.GetLabels()))
+	return len(missingLabels(obj, want)) == 0
+}
+
+func missingLabels(obj metav1.Object, want labels.Set) labels.Set {
+	if len(want) == 0 {
+		return nil
+	}
+	missing, has := labels.Set{}, obj.GetLabels()
+	for key, value := range want {
+		if got, ok := has[key]; !ok || got != value {
+			missing[key] = value
+		}
+	}
+	return missing
 }

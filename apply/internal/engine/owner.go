@@ -80,7 +80,7 @@ func (r *Request[T]) releaseStaleController(ctx context.Context, live *Snapshot[
 		others = nil
 	}
 	patch := map[string]any{"metadata": map[string]any{"ownerReferences": others}}
-	released, err := r.server.patch(ctx, types.MergePatchType, withPreconditions(patch, "", live.Object.GetResourceVersion()), nil)
+	released, err := r.server.patch(ctx, types.MergePatchType, withPreconditions(patch, "", live.Object.GetResourceVersion()), metav1.PatchOptions{FieldManager: r.Options.FieldManager})
 	if r.server.isObjectNotFound(err) {
 		err = race{err}
 	}

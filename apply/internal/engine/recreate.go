@@ -30,6 +30,9 @@ func recreate[T Object](ctx context.Context, request *Request[T], cause *immutab
 	if holdsData(r.GVK.GroupKind()) {
 		return Result[T]{}, fmt.Errorf("%w, and a %s is never recreated, since that destroys data", cause, r.GVK.Kind)
 	}
+	if cause.mayChange {
+		return Result[T]{}, fmt.Errorf("%w; not recreated, since that would get around a rule on how the field may change", cause)
+	}
 	if err := r.validate(ctx); err != nil {
 		return Result[T]{}, fmt.Errorf("not recreated, since the new object could not be validated: %w", err)
 	}
@@ -61,10 +64,20 @@ func holdsData(kind schema.GroupKind) bool {
 }
 
 func (r recreation[T]) validate(ctx context.Context) error {
-	if r.Desired.is("Service") {
-		return r.server.validateService(ctx, r.body, r.old.Content)
+	err := r.server.validateAlone(ctx, r.body, r.old.Content)
+	if apierrors.IsInvalid(err) && r.Desired.hasEmptyStructs() {
+		desired := r.Desired
+		desired.emptyStructs = nil
+		err = r.server.validateAlone(ctx, desired.replacementFor(r.old.State), r.old.Content)
 	}
-	return r.server.validateCreate(ctx, r.body)
+	switch {
+	case exceedsQuota(err):
+		return fmt.Errorf("the quota has no room for it beside the old one, and room that a delete frees may go to another object; "+
+			"raise the quota, or delete the old one yourself: %w", err)
+	case err == nil && r.Desired.is("Service") && !r.Options.DryRun:
+		return r.server.checkClusterIPs(ctx, r.body, r.old.Content)
+	}
+	return err
 }
 
 func (r recreation[T]) delete(ctx context.Context) error {
@@ -119,7 +132,7 @@ func (r recreation[T]) createReplacement(ctx context.Context) (created T, err er
 	restorable := !r.Desired.is("Job.batch")
 	var taken bool // another writer has created the object first
 	_ = persist(ctx, func(ctx context.Context) error {
-		if created, err = r.server.create(ctx, r.body, true); isRace(err) {
+		if created, err = r.create(ctx, &r.old.State, true); isRace(err) {
 			created, taken, err = r.resume(ctx)
 		}
 		if taken || restorable && isRefusal(err) {
@@ -159,7 +172,7 @@ func (r recreation[T]) resume(ctx context.Context) (none T, taken bool, _ error)
 	if !r.Desired.keepsInitialValues(r.old.State, live.State) {
 		return none, true, errCreatedByAnother
 	}
-	if r.Desired.SatisfiedBy(live.State) {
+	if r.Desired.SatisfiedBy(live.State) && !r.MustAdopt(obj) {
 		return obj, false, nil
 	}
 	result, err := r.update(ctx, r.Desired, live)
@@ -173,7 +186,7 @@ func (r recreation[T]) restore(ctx context.Context) error {
 	previous.SetManagedFields(r.old.entries)
 	var existing *Snapshot[T]
 	err := persist(ctx, func(ctx context.Context) error {
-		_, err := r.server.post(ctx, previous.Object, false)
+		_, err := r.server.post(ctx, previous.Object, r.Options.FieldManager, false)
 		if err == nil {
 			return nil
 		}

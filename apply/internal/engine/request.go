@@ -9,7 +9,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/oarlock-go/oarlock/apply/internal/mark"
@@ -68,9 +67,9 @@ func (r *Request[T]) Encode() (err error) {
 // Snapshot decodes a live object.
 func (r *Request[T]) Snapshot(obj T) (*Snapshot[T], error) { return newSnapshot(obj, r.manager()) }
 
-// MustAdopt reports whether obj still has an entry of a manager in Options.Adopt.
+// MustAdopt reports whether obj still has an entry of a manager in Options.Adopt, or of an interrupted replacement.
 func (r *Request[T]) MustAdopt(obj metav1.Object) bool {
-	return len(r.Options.Adopt) > 0 && slices.ContainsFunc(obj.GetManagedFields(), r.manager().adopts)
+	return slices.ContainsFunc(obj.GetManagedFields(), r.manager().adopts)
 }
 
 func (r *Request[T]) manager() manager { return manager{r.Options.FieldManager, r.Options.Adopt} }
@@ -114,7 +113,7 @@ func (r *Request[T]) Admit(obj T) error {
 	case want != got && want != "" && got != "":
 		return fmt.Errorf("the client is for namespace %q", got)
 	case !HasLabels(obj, r.Options.IfHasLabels):
-		return fmt.Errorf("%w: it lacks the labels %s", ErrNotOwned, labels.FormatLabels(r.Options.IfHasLabels))
+		return fmt.Errorf("%w: it lacks the labels %s", ErrNotOwned, missingLabels(obj, r.Options.IfHasLabels))
 	case obj.GetDeletionTimestamp() != nil && len(obj.GetFinalizers()) > 0:
 		return fmt.Errorf("%w, and waits for the finalizers %q", ErrTerminating, obj.GetFinalizers())
 	case obj.GetDeletionTimestamp() != nil:

@@ -12,13 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// validateService makes sure that service can replace old. A dry run alone gets
-// both allocations wrong: it finds old's own node ports taken, and finds any
-// cluster IP free.
-func (s *server[T]) validateService(ctx context.Context, service, old map[string]any) error {
-	if err := s.validateCreate(ctx, withoutHeldPorts(service, old)); err != nil || s.opts.DryRun {
-		return err
-	}
+// checkClusterIPs makes sure that the addresses of service are free, or are old's.
+// A dry run finds any address free.
+func (s *server[T]) checkClusterIPs(ctx context.Context, service, old map[string]any) error {
 	for _, ip := range clusterIPs(service) {
 		if ip != "" && ip != "None" && !slices.Contains(clusterIPs(old), ip) {
 			if err := s.tryClusterIP(ctx, ip); err != nil {
@@ -45,7 +41,7 @@ func (s *server[T]) tryClusterIP(ctx context.Context, ip string) error {
 		"kind":       "Service",
 		"metadata":   map[string]any{"name": name},
 		"spec":       map[string]any{"clusterIP": ip, "ports": []any{map[string]any{"port": int64(1)}}},
-	}, false)
+	}, s.opts.FieldManager, false)
 	if apierrors.IsForbidden(createErr) {
 		return createErr
 	}
@@ -76,8 +72,11 @@ func clusterIPs(service map[string]any) []string {
 }
 
 // withoutHeldPorts drops the node ports that deleting the old Service will free,
-// since the dry run would find them taken.
+// since a dry run would find them taken. It returns any other kind as it is.
 func withoutHeldPorts(service, old map[string]any) map[string]any {
+	if service["apiVersion"] != "v1" || service["kind"] != "Service" {
+		return service
+	}
 	service = runtime.DeepCopyJSON(service)
 	var held []any
 	eachNodePort(old, func(holder map[string]any, field string) { held = append(held, holder[field]) })

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -41,6 +42,9 @@ func (s State) others() fieldset.Set {
 	return fieldset.Of(s.entries, func(entry metav1.ManagedFieldsEntry) bool { return !s.manager.applied(entry) })
 }
 
+// all returns the fields that anyone owns. It shows how the object's lists are keyed.
+func (s State) all() fieldset.Set { return s.Applied.Union(s.others()) }
+
 // changedPaths returns the paths at which the manager's write changed the content.
 func changedPaths(before, after State) []string {
 	ours := before.Applied.Union(fieldset.Of(after.entries, after.manager.wrote))
@@ -62,5 +66,20 @@ func (m manager) applied(entry metav1.ManagedFieldsEntry) bool {
 }
 
 func (m manager) adopts(entry metav1.ManagedFieldsEntry) bool {
-	return slices.Contains(m.adopt, entry.Manager) && entry.Subresource == "" && entry.FieldsV1 != nil && !m.applied(entry)
+	return (slices.Contains(m.adopt, entry.Manager) || m.replaced(entry)) && entry.Subresource == "" && entry.FieldsV1 != nil && !m.applied(entry)
+}
+
+const replacerPrefix = "oarlock-replace:"
+
+// replacer is the field manager of the writes that are not applies. Its entry is
+// removed at once, and is adopted if the process was stopped before that. The name
+// is therefore a stored format.
+func (m manager) replacer() string {
+	const maxLength = 128 // the server's limit
+	name := replacerPrefix + m.name
+	return strings.ToValidUTF8(name[:min(len(name), maxLength)], "")
+}
+
+func (m manager) replaced(entry metav1.ManagedFieldsEntry) bool {
+	return strings.HasPrefix(entry.Manager, replacerPrefix) && entry.Manager == m.replacer()
 }

@@ -15,6 +15,9 @@ func Diff(before, after map[string]any, ours, others Set) []string {
 	return slices.Compact(d.paths)
 }
 
+// presentNull stands for a null field that the other state lacks.
+type presentNull struct{}
+
 type differ struct{ paths []string }
 
 func (d *differ) compare(path string, before, after any, ours, others Set) {
@@ -33,12 +36,18 @@ func (d *differ) compare(path string, before, after any, ours, others Set) {
 }
 
 func (d *differ) compareFields(path string, before, after map[string]any, ours, others Set) {
-	for name := range before {
-		d.compare(joinField(path, name), before[name], after[name], ours.Field(name), others.Field(name))
+	for name, old := range before {
+		if _, ok := after[name]; !ok && old == nil {
+			old = presentNull{}
+		}
+		d.compare(joinField(path, name), old, after[name], ours.Field(name), others.Field(name))
 	}
-	for name := range after {
+	for name, now := range after {
 		if _, ok := before[name]; !ok {
-			d.compare(joinField(path, name), nil, after[name], ours.Field(name), others.Field(name))
+			if now == nil {
+				now = presentNull{}
+			}
+			d.compare(joinField(path, name), nil, now, ours.Field(name), others.Field(name))
 		}
 	}
 }

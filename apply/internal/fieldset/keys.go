@@ -86,8 +86,8 @@ func (t keyTable) matchDefaulted(list []any, keys []string) {
 			}
 		}
 		for _, key := range candidates[choice][identity(asMap(item), names)] {
-			if free[key] != nil {
-				keys[i] = key
+			// Items that repeat a key, as a container's ports may, all get it.
+			if keys[i] = key; free[key] != nil {
 				delete(free, key)
 				break
 			}

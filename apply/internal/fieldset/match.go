@@ -3,8 +3,6 @@ package fieldset
 import (
 	"maps"
 	"reflect"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Satisfied reports whether applying desired would leave live as it is: s, the
@@ -50,21 +48,47 @@ func (s Set) matchesFields(desired, live map[string]any) bool {
 
 func (s Set) matchesItems(desired, live []any) bool {
 	table := s.keyTable()
-	keys := table.keys(desired)
-	if len(keys) != s.children() || sets.New(keys...).Len() != len(keys) {
+	keys, count := table.keys(desired), make(map[string]int, len(desired))
+	for _, key := range keys {
+		count[key]++
+	}
+	if len(count) != s.children() {
 		return false
 	}
 	next := 0
 	for i, key := range table.keys(live) {
-		if key == "" {
+		switch {
+		case key == "":
 			continue // another writer's item
-		}
-		if next == len(keys) || key != keys[next] || !s[key].matches(desired[next], live[i]) {
+		case next == len(keys) || key != keys[next]:
+			return false
+		case count[key] == 1 && !s[key].matches(desired[next], live[i]):
+			return false
+		case count[key] > 1 && !s[key].matchesRepeated(key, desired[next], live[i]):
 			return false
 		}
 		next++
 	}
 	return next == len(keys)
+}
+
+// matchesRepeated compares one of several items with the same key. s has the fields of them all.
+func (s Set) matchesRepeated(key string, desired, live any) bool {
+	if asMap(desired) == nil {
+		return true // an item of a set is its key
+	}
+	for name, value := range asMap(desired) {
+		if child := s.Field(name); child == nil || !child.matches(value, asMap(live)[name]) {
+			return false
+		}
+	}
+	keyFields := asMap(decodeKey(key))
+	for name := range asMap(live) {
+		if asMap(desired)[name] == nil && keyFields[name] == nil && s.Field(name) != nil {
+			return false
+		}
+	}
+	return true
 }
 
 func isZero(v any) bool {

@@ -102,6 +102,11 @@ func (s step) find(list []any) int {
 // Root returns the top-level field that the path lies in.
 func (p Path) Root() string { return p[0].field }
 
+// Encloses reports whether l, which must not pass through a list, is the field or lies in it.
+func (p Path) Encloses(l Location) bool {
+	return len(p) <= len(l) && slices.EqualFunc(p, l[:len(p)], func(s step, name string) bool { return s.item == nil && s.field == name })
+}
+
 // Get returns the field's value in content, or nil.
 func (p Path) Get(content map[string]any) (value any) {
 	for _, s := range p {

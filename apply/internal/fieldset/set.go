@@ -5,6 +5,7 @@
 package fieldset
 
 import (
+	"encoding/json"
 	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +32,12 @@ func Of(entries []metav1.ManagedFieldsEntry, keep func(metav1.ManagedFieldsEntry
 		}
 	}
 	return all
+}
+
+// FieldsV1 encodes the set.
+func (s Set) FieldsV1() *metav1.FieldsV1 {
+	data, _ := json.Marshal(s) // maps of strings always encode
+	return metav1.NewFieldsV1(string(data))
 }
 
 // Union returns the nodes of both sets.

@@ -56,7 +56,7 @@ func (c *Check[T]) IsRepeat() bool {
 		return false
 	}
 	r := c.request
-	c.input = sum(r.Object, r.GVK, r.Claim, r.Options.Adopt, r.Options.Initial)
+	c.input = sum(r.Object, r.GVK, r.Claim, r.Options.Adopt, r.Options.Initial, r.Options.IfAbsent)
 	c.inCache = c.inCache && c.cacheHasSeenOtherManagers()
 	if !c.inCache {
 		return false
@@ -125,7 +125,7 @@ func (c *Check[T]) UnchangedInCache() bool {
 // Unchanged reports whether live needs no write.
 func (c *Check[T]) Unchanged(live *engine.Snapshot[T]) bool {
 	entry, state := c.lookup(live.Object)
-	if state == Invalidated || c.request.MustAdopt(live.Object) {
+	if state == Invalidated || c.request.MustAdopt(live.Object) || c.request.Desired.FillsIn(live.State) {
 		return false
 	}
 	if state == Known && entry.Desired == c.desiredSum() && entry.UID == live.Object.GetUID() {

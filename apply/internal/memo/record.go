@@ -96,7 +96,7 @@ func (c *Check[T]) entry(live *engine.Snapshot[T]) Entry {
 }
 
 func (c *Check[T]) desiredSum() Sum {
-	return sum(c.request.Desired.WithoutInitial(), c.request.Options.Adopt, c.request.Options.Initial)
+	return sum(c.request.Desired.WithoutInitial(), c.request.Options.Adopt, c.request.Options.Initial, c.request.Options.IfAbsent)
 }
 
 func contentSum(obj engine.Object) Sum { return sum(encode.Comparable(obj)) }

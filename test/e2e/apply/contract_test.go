@@ -200,13 +200,8 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	t.Parallel()
 	ns := cluster.Namespace(t)
 
-	duplicate := deployment()
-	duplicate.Spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "A", Value: "1"}, {Name: "A", Value: "2"}}
-	_, err := apply.CreateOrUpdate(t.Context(), cluster.Client.AppsV1().Deployments(ns), duplicate, ours)
-	assert.ErrorContains(t, err, `duplicate entries for key [name="A"]`)
-
 	misspelt := fromYAML(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, daat: {a: b}}`)
-	_, err = apply.CreateOrUpdate(t.Context(), dynamicFor(t, ns, misspelt), misspelt, ours)
+	_, err := apply.CreateOrUpdate(t.Context(), dynamicFor(t, ns, misspelt), misspelt, ours)
 	assert.ErrorContains(t, err, "daat")
 
 	_, client, traffic := metered(t)

@@ -153,3 +153,74 @@ func TestRecreatedStatefulSetKeepsPodsClaimsAndReplicas(t *testing.T) {
 	assert.Equal(t, claim.UID, mustGet(t, claims, claim.Name).UID)
 	assert.Nil(t, mustGet(t, claims, claim.Name).DeletionTimestamp)
 }
+
+func TestEveryForbiddenChangeIsImmutable(t *testing.T) {
+	t.Parallel()
+	installGizmos(t)
+	const (
+		pod     = `apiVersion: v1, kind: Pod, spec: {%s}`
+		indexed = `apiVersion: batch/v1, kind: Job, spec: {completionMode: Indexed, suspend: true, %s, template: {spec: {restartPolicy: Never, ` + oneApp + `}}}`
+		set     = `apiVersion: apps/v1, kind: StatefulSet, spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {` + oneApp + `}}, %s}`
+		claims  = `volumeClaimTemplates: [{metadata: {name: d}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: %s}}}}]`
+		local   = `type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}], healthCheckNodePort: `
+	)
+	for _, tc := range []struct {
+		kind, from, to, path string
+		neverRecreated       bool
+	}{
+		{kind: aGizmo, from: "engine: a", to: "engine: b", path: "spec.engine"},
+		{kind: aGizmo, from: "region: a", to: "region: b", path: "spec.region"},
+		{kind: aGizmo, from: "zone: a", to: "zone: b", path: "spec.zone"},
+		{kind: aGizmo, from: "version: 2", to: "version: 1", path: "spec.version", neverRecreated: true},
+		{kind: pod, from: oneApp, to: "containers: [{name: a, image: a}, {name: b, image: b}]", path: "spec.containers"},
+		{kind: pod, from: "containers: [{name: a, image: a, args: [a]}]", to: "containers: [{name: a, image: b, args: [b]}]", path: "spec.containers[name=a].args"},
+		{kind: indexed, from: "completions: 2", to: "completions: 3", path: "spec.completions"},
+		{kind: aService, from: local + "30010", to: local + "30011", path: "spec.healthCheckNodePort"},
+		{kind: aService, from: "clusterIP: None, ports: [{port: 80}]", to: "ports: [{port: 80}]", path: "spec.clusterIP"},
+		{kind: set, from: "replicas: 0, " + fmt.Sprintf(claims, "1Gi"), to: "replicas: 1, " + fmt.Sprintf(claims, "2Gi"), path: "spec.volumeClaimTemplates"},
+		{kind: set, from: "serviceName: a, " + fmt.Sprintf(claims, "1Gi"), to: "serviceName: b, " + fmt.Sprintf(claims, "1Gi"), path: "spec.serviceName"},
+	} {
+		t.Run(tc.path, func(t *testing.T) {
+			from, to := manifest(t, tc.kind, tc.from), manifest(t, tc.kind, tc.to)
+			c := dynamicFor(t, cluster.Namespace(t), from)
+			uid := mustApply(t, c, from, ours, apply.Created).Object.GetUID()
+
+			_, err := apply.CreateOrUpdate(t.Context(), c, to, ours)
+			var immutable *apply.ImmutableError
+			require.ErrorAs(t, err, &immutable)
+			assert.ErrorIs(t, err, apply.ErrImmutable)
+			assert.True(t, apierrors.IsInvalid(err))
+			assert.Equal(t, []string{tc.path}, immutable.Paths)
+			assert.ErrorContains(t, err, tc.path)
+
+			if tc.neverRecreated {
+				_, err = apply.CreateOrUpdate(t.Context(), c, to, recreating)
+				assert.ErrorContains(t, err, "no downgrades")
+				assert.Equal(t, uid, mustGet(t, c, "app").GetUID())
+				return
+			}
+			assert.NotEqual(t, uid, predictThenApply(t, c, to, recreating, apply.Recreated).Object.GetUID())
+		})
+	}
+}
+
+func TestRecreateUnderAFullQuotaSaysWhyNot(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	const job = `apiVersion: batch/v1, kind: Job, spec: {suspend: true, template: {spec: {restartPolicy: Never, containers: [{name: a, image: %s}]}}}`
+	from, to := manifest(t, job, "a"), manifest(t, job, "b")
+	c := dynamicFor(t, ns, from)
+	uid := mustApply(t, c, from, ours, apply.Created).Object.GetUID()
+	quota := manifest(t, `apiVersion: v1, kind: ResourceQuota, spec: {hard: {%s}}`, `count/jobs.batch: "1"`)
+	mustApply(t, dynamicFor(t, ns, quota), quota, ours, apply.Created)
+
+	dryRun := recreating
+	dryRun.DryRun = true
+	eventually(t, func(collect *assert.CollectT) {
+		_, err := apply.CreateOrUpdate(t.Context(), c, to, dryRun)
+		assert.ErrorContains(collect, err, "exceeded quota")
+	})
+	_, err := apply.CreateOrUpdate(t.Context(), c, to, recreating)
+	assert.ErrorContains(t, err, "no room for it beside the old one")
+	assert.Equal(t, uid, mustGet(t, c, "app").GetUID())
+}

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oarlock-go/oarlock/apply"
@@ -98,9 +97,6 @@ func TestAdoptRepairsASwappedSource(t *testing.T) {
 			created := mustApply(t, deployments, desired, ours, apply.Created).Object
 			edit(t, deployments, "app", `{"spec":{"template":{"spec":`+swap+`}}}`)
 
-			_, err := apply.CreateOrUpdate(t.Context(), deployments, desired, ours)
-			require.True(t, apierrors.IsInvalid(err), "%v", err)
-			assert.NotErrorIs(t, err, apply.ErrImmutable)
 			repaired := predictThenApply(t, deployments, desired, adopting("other"), apply.Updated).Object
 			assert.Equal(t, created.Spec.Template, repaired.Spec.Template)
 		})
@@ -114,8 +110,6 @@ func TestAdoptRepairsASwappedPort(t *testing.T) {
 	created := mustApply(t, services, desired, ours, apply.Created).Object
 	edit(t, services, "app", `{"spec":{"ports":[{"$patch":"replace"},{"name":"http","port":81}]}}`)
 
-	_, err := apply.CreateOrUpdate(t.Context(), services, desired, ours)
-	require.True(t, apierrors.IsInvalid(err), "%v", err)
 	assert.Equal(t, created.Spec, predictThenApply(t, services, desired, adopting("other"), apply.Updated).Object.Spec)
 }
 

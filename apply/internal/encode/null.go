@@ -1,0 +1,66 @@
+package encode
+
+// HasNull reports whether a field anywhere in value is null.
+func HasNull(value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, child := range value {
+			if child == nil || HasNull(child) {
+				return true
+			}
+		}
+	case []any:
+		for _, item := range value {
+			if HasNull(item) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// DropNulls removes the null fields of value, except those that are null in stored
+// too. It reports whether it removed any. Applying a null that the server does not
+// store as data would be refused, or would clear another writer's value.
+func DropNulls(value, stored any) (dropped bool) {
+	switch value := value.(type) {
+	case map[string]any:
+		storedFields, _ := stored.(map[string]any)
+		for name, child := range value {
+			storedChild, ok := storedFields[name]
+			if child == nil && (!ok || storedChild != nil) {
+				delete(value, name)
+				dropped = true
+			}
+			dropped = DropNulls(child, storedChild) || dropped
+		}
+	case []any:
+		storedItems, _ := stored.([]any)
+		for i, item := range value {
+			var storedItem any
+			if i < len(storedItems) {
+				storedItem = storedItems[i]
+			}
+			dropped = DropNulls(item, storedItem) || dropped
+		}
+	}
+	return dropped
+}
+
+// dropMetadataNulls removes the nulls that Go's encoding of an ObjectMeta leaves
+// in generated manifests, at any depth.
+func dropMetadataNulls(value any) {
+	switch value := value.(type) {
+	case map[string]any:
+		if timestamp, ok := value["creationTimestamp"]; ok && timestamp == nil {
+			delete(value, "creationTimestamp")
+		}
+		for _, child := range value {
+			dropMetadataNulls(child)
+		}
+	case []any:
+		for _, item := range value {
+			dropMetadataNulls(item)
+		}
+	}
+}

@@ -1,0 +1,37 @@
+package engine
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// createFirst creates an object that was found absent.
+func (r *Request[T]) createFirst(ctx context.Context, onlyIfAbsent bool) (Result[T], error) {
+	if _, err := r.resolveNulls(ctx, nil); err != nil {
+		return Result[T]{}, err
+	}
+	created, err := r.create(ctx, nil, onlyIfAbsent)
+	return Result[T]{Object: created, Action: Created}, err
+}
+
+// create creates the object. old is the one that it replaces, or nil.
+func (r *Request[T]) create(ctx context.Context, old *State, onlyIfAbsent bool) (T, error) {
+	desired := r.Desired
+	for {
+		body := desired.bodyForCreate()
+		if old != nil {
+			body = desired.replacementFor(*old)
+		}
+		created, err := r.server.create(ctx, body, onlyIfAbsent)
+		if hasRepeatedKey(err) {
+			if created, err = r.server.post(ctx, body, r.manager().replacer(), r.Options.DryRun); err == nil {
+				return r.ownAsApplied(ctx, created, body)
+			}
+		}
+		if !apierrors.IsInvalid(err) || !desired.hasEmptyStructs() {
+			return created, err
+		}
+		desired.emptyStructs = nil // they may lack required fields, and did not ask to be sent
+	}
+}

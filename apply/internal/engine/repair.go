@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
+)
+
+// maxDryRuns bounds the search of one repair. A typical one takes three.
+const maxDryRuns = 64
+
+var errSearchTooLong = errors.New("too many dry runs")
+
+// repair is the way out when the server refuses an update as Invalid.
+//
+// If the desired object is valid alone, the fault lies in what the merge kept of
+// the live one: another writer's port with the name of ours, or a default that
+// excludes a field that we now set. Dry runs find the fewest such parts that must
+// go, nearest to the refused field first. If none helps, the server forbids the
+// change itself, and the field is immutable. fresh is the body of a first install.
+func (p replacement[T]) repair(ctx context.Context, fresh map[string]any, refusal error) (Result[T], error) {
+	if err := recognizeImmutable(refusal); errors.Is(err, ErrImmutable) || len(fieldCauses(refusal)) == 0 || !FromRealServer(p.live.Object) {
+		return Result[T]{}, err
+	}
+	switch err := p.request.server.validateAlone(ctx, fresh, p.live.Content); {
+	case err == nil || exceedsQuota(err): // quotas are checked after all else
+	case isRefusal(err):
+		return Result[T]{}, refusal
+	default:
+		return Result[T]{}, err
+	}
+
+	s := search{try: func(dropped []fieldset.Location) error {
+		_, err := p.patch(ctx, dropped, "", true)
+		return err
+	}}
+	dropped, err := s.run(p.merged(), fieldset.Extras(p.merged(), p.body, p.live.all()))
+	switch {
+	case err == nil:
+		return p.write(ctx, dropped)
+	case errors.Is(err, errSearchTooLong):
+		return Result[T]{}, refusal
+	case len(fieldCauses(err)) > 0:
+		return Result[T]{}, forbiddenChange(err, p.request.GVK.Group)
+	}
+	return Result[T]{}, err
+}
+
+// fieldCauses returns the fields that validation has refused. An admission policy's denial has none.
+func fieldCauses(err error) []metav1.StatusCause {
+	details := statusOf(err).Details
+	if !apierrors.IsInvalid(err) || isRace(err) || details == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(details.Causes), func(cause metav1.StatusCause) bool { return cause.Type == "" })
+}
+
+// search looks for the parts of a merged object without which the server accepts it.
+type search struct {
+	try     func(dropped []fieldset.Location) error
+	dryRuns int
+}
+
+// accepts returns the server's refusal of the object without those parts, or nil. Any other failure is err.
+func (s *search) accepts(dropped []fieldset.Location) (refusal, err error) {
+	if s.dryRuns++; s.dryRuns > maxDryRuns {
+		return nil, errSearchTooLong
+	}
+	if err = s.try(dropped); isRefusal(err) && !isRace(err) {
+		return err, nil
+	}
+	return nil, err
+}
+
+// run returns a subset of extras of which every one must go. If there is none, it
+// returns the refusal that had the fewest causes.
+func (s *search) run(merged map[string]any, extras []fieldset.Location) ([]fieldset.Location, error) {
+	// The causes of this refusal count list items as merged does, which the server's own merge may not.
+	best, err := s.accepts(nil)
+	if best == nil {
+		return nil, err
+	}
+	var dropped []fieldset.Location
+	for _, ring := range ringsAround(fieldCauses(best), merged, extras) {
+		dropped = slices.Concat(ring, dropped)
+		refusal, err := s.accepts(dropped)
+		if err != nil {
+			return nil, err
+		}
+		if refusal == nil {
+			return s.shrink(dropped, dropped)
+		}
+		if n := len(fieldCauses(refusal)); n > 0 && n < len(fieldCauses(best)) {
+			best = refusal
+		}
+	}
+	return nil, best
+}
+
+// shrink returns dropped, which the server accepts, without the parts in doubt that can stay.
+func (s *search) shrink(dropped, doubt []fieldset.Location) ([]fieldset.Location, error) {
+	if len(doubt) < len(dropped) {
+		fewer := slices.DeleteFunc(slices.Clone(dropped), func(part fieldset.Location) bool {
+			return slices.ContainsFunc(doubt, func(other fieldset.Location) bool { return slices.Equal(part, other) })
+		})
+		if refusal, err := s.accepts(fewer); refusal == nil {
+			return fewer, err
+		}
+	}
+	if len(doubt) == 1 {
+		return dropped, nil
+	}
+	dropped, err := s.shrink(dropped, doubt[:len(doubt)/2])
+	if err != nil {
+		return nil, err
+	}
+	return s.shrink(dropped, doubt[len(doubt)/2:])
+}
+
+// ringsAround groups the extras by their distance from the nearest cause, nearest first.
+func ringsAround(causes []metav1.StatusCause, merged map[string]any, extras []fieldset.Location) [][]fieldset.Location {
+	// Owner references and finalizers are never ours to remove.
+	extras = slices.DeleteFunc(slices.Clone(extras), func(extra fieldset.Location) bool { return extra[0] == "metadata" })
+	var refused []fieldset.Location
+	for _, cause := range causes {
+		at := fieldset.ParseLocation(cause.Field)
+		refused = append(refused, at)
+		// Of a sidecar that mounts a volume which we drop, only that mount has to go.
+		item := at.EnclosingItem(merged)
+		if slices.ContainsFunc(extras, func(extra fieldset.Location) bool { return len(extra) < len(item) && extra.StepsUpTo(item) == 0 }) &&
+			!slices.ContainsFunc(extras, func(extra fieldset.Location) bool { return slices.Equal(extra, item) }) {
+			extras = append(extras, item)
+		}
+	}
+	if len(refused) == 0 {
+		return nil
+	}
+	var rings [][]fieldset.Location
+	for _, extra := range extras {
+		nearest := slices.MinFunc(refused, func(a, b fieldset.Location) int { return cmp.Compare(a.StepsUpTo(extra), b.StepsUpTo(extra)) })
+		distance := nearest.StepsUpTo(extra)
+		for len(rings) <= distance {
+			rings = append(rings, nil)
+		}
+		rings[distance] = append(rings[distance], extra)
+	}
+	return slices.DeleteFunc(rings, func(ring []fieldset.Location) bool { return ring == nil })
+}

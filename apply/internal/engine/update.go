@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/oarlock-go/oarlock/internal/object"
+)
+
+// maxRounds bounds an update. It takes one round, and one more for each other API
+// version at which managedFields has an entry to adopt or to mend.
+const maxRounds = 8
+
+// update makes live what desired says.
+func (r *Request[T]) update(ctx context.Context, desired Desired, live *Snapshot[T]) (Result[T], error) {
+	var changed []string
+	var unservedVersion bool
+	for round := 1; ; round++ {
+		entries, more, err := desired.prepareEntries(live.State, unservedVersion)
+		if err == nil && entries != nil {
+			live, err = r.setEntries(ctx, live, entries)
+		}
+		var result Result[T]
+		if err == nil {
+			// In a dry run the server has not seen the new entries, so its merge would be wrong.
+			result, err = r.write(ctx, desired, live, entries != nil && r.Options.DryRun)
+		}
+		if namesUnservedVersion(err) && !unservedVersion {
+			unservedVersion = true
+			continue
+		}
+		if r.server.isObjectNotFound(err) {
+			return Result[T]{}, race{err}
+		}
+		if err != nil {
+			return Result[T]{}, err
+		}
+		changed = slices.Compact(slices.Sorted(slices.Values(append(changed, result.Changed...))))
+		if !more || r.Options.DryRun || round >= maxRounds {
+			return updateResult(result.Object, changed), nil
+		}
+		if live, err = r.Snapshot(result.Object); err != nil {
+			return Result[T]{}, err
+		}
+	}
+}
+
+// setEntries gives live other managedFields. A dry run does so only locally.
+func (r *Request[T]) setEntries(ctx context.Context, live *Snapshot[T], entries []metav1.ManagedFieldsEntry) (*Snapshot[T], error) {
+	if r.Options.DryRun {
+		return &Snapshot[T]{live.Object, live.withEntries(entries)}, nil
+	}
+	obj, err := r.server.writeEntries(ctx, live.Object, entries)
+	if err == nil && len(obj.GetManagedFields()) == 0 && FromRealServer(obj) {
+		// Some servers answer an entry of an unserved version by wiping them all.
+		obj, err = r.server.writeEntries(ctx, obj, relabel(entries, r.GVK.GroupVersion().String()))
+	}
+	if err != nil {
+		return live, err
+	}
+	r.Last, err = r.Snapshot(obj)
+	return r.Last, err
+}
+
+// write sends the one request that changes the content. That is a server-side apply
+// unless the server's merge is known to go wrong, or is refused.
+func (r *Request[T]) write(ctx context.Context, desired Desired, live *Snapshot[T], mergeLocally bool) (Result[T], error) {
+	body := desired.bodyFor(live.State)
+	if err := desired.checkHeadless(body, live.State); err != nil {
+		return Result[T]{}, recognizeImmutable(err)
+	}
+	stale, err := r.server.confirmStale(ctx, desired, live, desired.staleDefaults(body, live.State))
+	if err != nil {
+		return Result[T]{}, err
+	}
+	replacement := newReplacement(r, body, live, stale)
+
+	var result Result[T]
+	if mergeLocally || len(stale) > 0 || !object.IsBuiltInGroup(r.GVK.Group) && live.Applied.Empties(body) {
+		result, err = replacement.write(ctx, nil)
+	} else if result, err = r.apply(ctx, body, live); hasRepeatedKey(err) {
+		result, err = replacement.write(ctx, nil)
+	}
+	if !apierrors.IsInvalid(err) || isRace(err) {
+		return result, err
+	}
+	if desired.hasEmptyStructs() {
+		desired.emptyStructs = nil // they may lack required fields, and did not ask to be sent
+		return r.write(ctx, desired, live, mergeLocally)
+	}
+	return replacement.repair(ctx, desired.replacementFor(live.State), err)
+}
+
+func (r *Request[T]) apply(ctx context.Context, body map[string]any, live *Snapshot[T]) (Result[T], error) {
+	version := ""
+	if r.pinned() {
+		version = live.Object.GetResourceVersion()
+	}
+	updated, err := r.server.apply(ctx, withPreconditions(body, live.Object.GetUID(), version))
+	if err != nil {
+		return Result[T]{}, err
+	}
+	after, err := r.Snapshot(updated)
+	return Result[T]{Object: updated, Changed: changedPaths(live.State, after.State)}, err
+}

@@ -1,0 +1,119 @@
+package fieldset
+
+// Shape returns the set that an apply of desired would own. The server works that
+// out from its schema. Here guide stands in for it: the union of every manager's
+// set on an object that already has desired's content.
+func Shape(desired map[string]any, guide Set) Set {
+	s := shapeFields(desired, guide)
+	// Nobody owns the fields that identify an object.
+	delete(s, fieldPrefix+"apiVersion")
+	delete(s, fieldPrefix+"kind")
+	metadata := shapeFields(asMap(desired["metadata"]), guide.Field("metadata"))
+	delete(metadata, fieldPrefix+"name")
+	delete(metadata, fieldPrefix+"namespace")
+	if s[fieldPrefix+"metadata"] = metadata; len(metadata) == 0 {
+		delete(s, fieldPrefix+"metadata")
+	}
+	return s
+}
+
+func shapeFields(desired map[string]any, guide Set) Set {
+	s := Set{}
+	for name, value := range desired {
+		s[fieldPrefix+name] = shape(value, guide.Field(name))
+	}
+	return s
+}
+
+func shape(desired any, guide Set) Set {
+	// Without a guide a map is taken for granular, which the server corrects where it is wrong.
+	if fields := asMap(desired); fields != nil && (guide == nil || len(guide) > 0) {
+		return shapeFields(fields, guide)
+	}
+	s := Set{}
+	for i, key := range guide.keys(asList(desired)) {
+		if key == "" {
+			continue
+		}
+		item := shapeFields(asMap(asList(desired)[i]), guide[key])
+		if len(item) > 0 {
+			item[self] = Set{}
+		}
+		s[key] = s[key].Union(item)
+	}
+	return s
+}
+
+// Minus returns the nodes of s that other lacks, or nil if there is none.
+func (s Set) Minus(other Set) Set {
+	if other == nil {
+		return s
+	}
+	var rest Set
+	for key, child := range s {
+		if child = child.Minus(other[key]); child != nil {
+			if rest == nil {
+				rest = Set{}
+			}
+			rest[key] = child
+		}
+	}
+	return rest
+}
+
+// Empties reports whether desired has an empty map or list where s owns something
+// inside. The server's merge turns that into null.
+func (s Set) Empties(desired any) bool {
+	if s.children() == 0 {
+		return false
+	}
+	for name, value := range asMap(desired) {
+		if s.Field(name).Empties(value) {
+			return true
+		}
+	}
+	for i, key := range s.keys(asList(desired)) {
+		if s[key].Empties(asList(desired)[i]) {
+			return true
+		}
+	}
+	return asMap(desired) != nil && len(asMap(desired)) == 0 || asList(desired) != nil && len(asList(desired)) == 0
+}
+
+// WithEmptyMaps returns desired with the empty maps that only full has, where keep
+// accepts what ours and others own there. full has the same lists as desired.
+func WithEmptyMaps(desired, full map[string]any, ours, others Set, keep func(ours, others Set) bool) map[string]any {
+	filled := make(map[string]any, len(full))
+	for name, value := range desired {
+		filled[name] = value
+		if fields := asMap(value); fields != nil {
+			filled[name] = WithEmptyMaps(fields, asMap(full[name]), ours.Field(name), others.Field(name), keep)
+		}
+		if items, fullItems := asList(value), asList(full[name]); len(items) > 0 && len(items) == len(fullItems) {
+			ours, others := ours.Field(name), others.Field(name)
+			filledItems := make([]any, len(items))
+			for i, key := range ours.Union(others).keys(items) {
+				if filledItems[i] = items[i]; asMap(items[i]) != nil {
+					filledItems[i] = WithEmptyMaps(asMap(items[i]), asMap(fullItems[i]), ours[key], others[key], keep)
+				}
+			}
+			filled[name] = filledItems
+		}
+	}
+	for name, value := range full {
+		if _, ok := desired[name]; !ok && isEmptyMap(value) && keep(ours.Field(name), others.Field(name)) {
+			filled[name] = WithEmptyMaps(nil, asMap(value), ours.Field(name), others.Field(name), keep)
+		}
+	}
+	return filled
+}
+
+// isEmptyMap reports whether value is a map that holds nothing but such maps.
+func isEmptyMap(value any) bool {
+	for _, child := range asMap(value) {
+		if !isEmptyMap(child) {
+			return false
+		}
+	}
+	return asMap(value) != nil
+}
