@@ -20,11 +20,11 @@ import (
 //
 // Values are read as kubectl reads them, so an unquoted yes or off is a
 // boolean. Unlike kubectl, Read refuses a key that has two different values,
-// and an object that is given twice. An error names the line and the cause, and
-// comes with no objects.
+// and an object that is given twice with different content. An exact repeat is
+// dropped. An error names the line and the cause, and comes with no objects.
 //
-// One call reads at most 64 MiB, nested at most 200 levels deep, whose YAML
-// aliases expand to at most a million values and 64 MiB.
+// One call reads at most 64 MiB and ten million values, nested at most 200
+// levels deep. docs/bundle.md has all the limits.
 func Read(r io.Reader) ([]apply.Object, error) {
 	if object.IsNil(r) {
 		return nil, errors.New("read manifests: the reader is nil")

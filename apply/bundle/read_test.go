@@ -145,7 +145,7 @@ func TestReadNamesTheLineAndTheCause(t *testing.T) {
 		{"kind: List\nitems: {}\n", "line 2: items must be an array"},
 		{a + "  namespace: no\n", "line 5: metadata.namespace must be a string"},
 		{a + "  labels:\n    version: 1.0\n", `line 6: the value of "version" in metadata.labels must be a string`},
-		{a + "---\n" + a, `line 6: ConfigMap "a" is given twice, first at app.yaml, line 1`},
+		{a + "---\n" + a + "data: {}\n", `line 6: ConfigMap "a" is given twice, first at app.yaml, line 1`},
 		{a + b, `line 7: the key "metadata" already has another value on line 3: is a "---" missing?`},
 		{configMapJSON("a") + "\n" + `{"kind":"A",` + "\n" + `"kind":"B"}`, `line 3: the key "kind" already has another value on line 2`},
 		{a + "data:\n  a: b\n  c: d\n e: hunter2\n", "line 8: invalid YAML"},
@@ -214,7 +214,7 @@ func TestReadFSWalksFolders(t *testing.T) {
 		"app/._a.yaml":      {Data: []byte{0, 5, 22, 7}},
 		"app/..data/a.yaml": {Data: []byte(configMapYAML("a"))},
 		"extra.txt":         {Data: []byte(configMapYAML("d"))},
-		"again.yaml":        {Data: []byte("\n" + configMapYAML("a"))},
+		"again.yaml":        {Data: []byte("\n" + configMapYAML("a") + "data: {}\n")},
 		"docs/README.md":    {},
 	}
 	objects, err := bundle.ReadFS(fsys, "extra.txt", "./app/")
@@ -229,4 +229,30 @@ func TestReadFSWalksFolders(t *testing.T) {
 	assert.ErrorIs(t, err, fs.ErrNotExist)
 	_, err = bundle.ReadFS(fsys, "")
 	assert.ErrorContains(t, err, "a path is empty")
+}
+
+func TestReadTakesAnExactRepeatAsOneObject(t *testing.T) {
+	a := configMapYAML("a")
+	assert.Equal(t, "ConfigMap/a ConfigMap/b", names(read(t, a+"---\n"+configMapYAML("b")+"---\n# again\n"+a+"---\n"+configMapJSON("a"))))
+}
+
+func TestReadKnowsAKustomizationWithoutAKind(t *testing.T) {
+	for file, text := range map[string]string{
+		"kustomization.yaml": "namespace: shop\n",
+		"overlay.yaml":       "resources:\n- web.yaml\n",
+		"component.yaml":     "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\n",
+		"bare.yaml":          "kind: Kustomization\n",
+	} {
+		_, err := bundle.ReadFS(fstest.MapFS{file: {Data: []byte(text)}})
+		assert.ErrorContains(t, err, "line 1: a kustomization is not an object", file)
+	}
+	assert.Len(t, read(t, "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: a}\n"), 1, "Flux's is an object")
+}
+
+func TestReadKeepsNullsAndRepeatedListKeys(t *testing.T) {
+	obj := read(t, configMapYAML("a")+"spec: {values: {cpu: null}, env: [{name: A, value: a}, {name: A, value: b}]}\n")[0]
+	assert.Equal(t, map[string]any{
+		"values": map[string]any{"cpu": nil},
+		"env":    []any{map[string]any{"name": "A", "value": "a"}, map[string]any{"name": "A", "value": "b"}},
+	}, obj.(*unstructured.Unstructured).Object["spec"])
 }

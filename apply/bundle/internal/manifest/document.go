@@ -61,6 +61,9 @@ func (d document) parse() ([]*yaml.Node, error) {
 		valid := d.text[:bytes.IndexFunc(d.text, func(r rune) bool { return r == 0 || r == utf8.RuneError })]
 		return nil, errorAt(bytes.Count(valid, []byte("\n"))+1, "not UTF-8 text: save it as UTF-8, or as UTF-16 with a byte order mark")
 	}
+	if len(content) > maxSeparators && separators(content) > maxSeparators {
+		return nil, errorAt(1, "the document is too large for one object: it is over the limit of %d commas, colons, dashes and brackets", maxSeparators)
+	}
 	var jsonErr error
 	if content[0] == '{' || content[0] == '[' {
 		roots, err := parseJSON(d.text)
@@ -80,6 +83,15 @@ func (d document) parse() ([]*yaml.Node, error) {
 		return nil, explainYAML(d.text, err)
 	}
 	return roots, nil
+}
+
+// separators counts the characters that can start a value. The parser has no
+// limit of its own, so this bounds the size of its tree beforehand.
+func separators(text []byte) (n int) {
+	for _, separator := range []byte(",:-[{?") {
+		n += bytes.Count(text, []byte{separator})
+	}
+	return n
 }
 
 func parseYAML(text []byte) ([]*yaml.Node, error) {

@@ -5,12 +5,14 @@ import (
 	"regexp"
 	"slices"
 	"sort"
+	"strconv"
 	"strings"
 )
 
 const (
 	causeTemplate = "an unrendered template: render it first, or quote the value if the braces are meant"
 	causeOddSpace = "a no-break space where YAML needs a plain one"
+	causeNoAnchor = "invalid YAML: an alias without an anchor: quote a value that starts with *"
 )
 
 // mistakes are what people leave in manifests, and parsers describe badly.
@@ -27,7 +29,10 @@ var mistakes = []struct {
 	{regexp.MustCompile(`[:-] \{\{`), false, causeTemplate},
 }
 
-var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+var yamlPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+// maxSearched is the size of the largest document that is parsed again to find the exact line of an error.
+const maxSearched = 256 << 10
 
 // explainYAML finds the line at fault. The parser names the start of the
 // enclosing block, which can be far above, so this searches for the shortest
@@ -38,18 +43,32 @@ func explainYAML(text []byte, err error) error {
 		return tooDeep(1)
 	}
 	lines := slices.Collect(bytes.Lines(text))
-	index := sort.Search(len(lines)-1, func(i int) bool {
-		_, shorter := parseYAML(bytes.Join(lines[:i+1], nil))
-		return shorter != nil && shorter.Error() == err.Error()
-	})
+	var index int
+	if len(text) <= maxSearched {
+		index = sort.Search(len(lines)-1, func(i int) bool {
+			_, shorter := parseYAML(bytes.Join(lines[:i+1], nil))
+			return shorter != nil && shorter.Error() == err.Error()
+		})
+	} else {
+		if match := yamlPrefix.FindStringSubmatch(err.Error()); match != nil {
+			named, _ := strconv.Atoi(match[1])
+			index = min(max(named-1, 0), len(lines)-1)
+		}
+		if strings.Contains(cause, "tab character") {
+			index += max(slices.IndexFunc(lines[index:], hasTabIndent), 0)
+		}
+		cause += " (at or below this line)"
+	}
 	switch {
-	case bytes.HasPrefix(bytes.TrimLeft(lines[index], " "), []byte("\t")):
+	case hasTabIndent(lines[index]):
 		cause = "indented with a tab: YAML needs spaces"
 	case strings.Contains(cause, "unknown anchor"):
-		cause = "invalid YAML: an alias without an anchor: quote a value that starts with *"
+		cause = causeNoAnchor
 	}
 	return explain(text, index+1, cause)
 }
+
+func hasTabIndent(line []byte) bool { return bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")) }
 
 // explain names the first of the usual mistakes at or above the line where a
 // parser stopped. If there is none it gives the parser's own cause.

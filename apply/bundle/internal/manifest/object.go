@@ -2,6 +2,8 @@ package manifest
 
 import (
 	"maps"
+	"path"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -13,6 +15,13 @@ import (
 type identity struct {
 	kind            schema.GroupKind
 	namespace, name string
+	// skippedAs tells apart the hooks that are not installed. A chart may give one the name of another object.
+	skippedAs string
+}
+
+type occurrence struct {
+	at     position
+	fields map[string]any
 }
 
 // add takes an object or a list of them. The node only supplies line numbers.
@@ -28,22 +37,22 @@ func (r *Reader) add(n *yaml.Node, value any) error {
 	if isList(obj) {
 		return r.addItems(n, obj)
 	}
+	if isKustomization(obj, r.file) {
+		return errorAt(n.Line, "a kustomization is not an object: read the output of kustomize instead")
+	}
 	if err := checkObject(n, obj); err != nil {
 		return err
 	}
-	if ReasonNotToInstall(obj) != "" {
-		// A chart may give such a hook the name of an object that it installs.
-		r.Objects = append(r.Objects, obj)
+	id := identity{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName(), ReasonNotToInstall(obj)}
+	switch first, seen := r.seen[id]; {
+	case seen && reflect.DeepEqual(first.fields, fields):
 		return nil
+	case seen && id.skippedAs == "":
+		return errorAt(n.Line, "%s %q is given twice, first at %s", id.kind.Kind, strings.TrimPrefix(id.namespace+"/"+id.name, "/"), first.at)
+	case r.seen == nil:
+		r.seen = map[identity]occurrence{}
 	}
-	id := identity{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}
-	if first, ok := r.seen[id]; ok {
-		return errorAt(n.Line, "%s %q is given twice, first at %s", id.kind.Kind, strings.TrimPrefix(id.namespace+"/"+id.name, "/"), first)
-	}
-	if r.seen == nil {
-		r.seen = map[identity]position{}
-	}
-	r.seen[id] = r.position(n.Line)
+	r.seen[id] = occurrence{r.position(n.Line), fields}
 	r.Objects = append(r.Objects, obj)
 	return nil
 }
@@ -71,25 +80,36 @@ func (r *Reader) addItems(n *yaml.Node, list *unstructured.Unstructured) error {
 		return errorAt(n.Line, "items must be an array")
 	}
 	for i, item := range items {
-		// The server leaves the type out of the items of a typed list.
-		if fields, ok := item.(map[string]any); ok && fields["kind"] == nil && fields["apiVersion"] == nil {
-			fields["kind"], fields["apiVersion"] = strings.TrimSuffix(list.GetKind(), "List"), list.GetAPIVersion()
-		}
 		at := n
 		if n.Kind == yaml.SequenceNode && i < len(n.Content) {
 			at = n.Content[i]
 		}
-		if err := r.add(at, item); err != nil {
+		if err := r.addItem(at, list, item); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func checkObject(n *yaml.Node, obj *unstructured.Unstructured) error {
-	if obj.GetKind() == "Kustomization" && strings.HasPrefix(obj.GetAPIVersion(), "kustomize.config.k8s.io/") {
-		return errorAt(n.Line, "a kustomization is not an object: read the output of kustomize instead")
+func (r *Reader) addItem(n *yaml.Node, list *unstructured.Unstructured, item any) error {
+	// The server leaves the type out of the items of a typed list.
+	if fields, ok := item.(map[string]any); ok && fields["kind"] == nil && fields["apiVersion"] == nil {
+		fields["kind"], fields["apiVersion"] = strings.TrimSuffix(list.GetKind(), "List"), list.GetAPIVersion()
 	}
+	return r.add(n, item)
+}
+
+// isKustomization also knows one without a kind, which kustomize accepts, by its file name or its fields.
+func isKustomization(obj *unstructured.Unstructured, file string) bool {
+	if obj.GetKind() != "" || obj.GetName() != "" {
+		return strings.HasPrefix(obj.GetAPIVersion(), "kustomize.config.k8s.io/") || obj.GetKind() == "Kustomization" && obj.GetAPIVersion() == ""
+	}
+	return strings.EqualFold(strings.TrimSuffix(path.Base(file), path.Ext(file)), "kustomization") ||
+		slices.ContainsFunc([]string{"resources", "bases", "components", "patches", "configMapGenerator", "secretGenerator", "helmCharts"},
+			func(field string) bool { return obj.Object[field] != nil })
+}
+
+func checkObject(n *yaml.Node, obj *unstructured.Unstructured) error {
 	for _, path := range [][]string{{"kind"}, {"apiVersion"}, {"metadata", "name"}, {"metadata", "namespace"}} {
 		value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, path...)
 		text, isText := value.(string)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,7 +21,13 @@ const (
 	maxDepth       = 200
 	maxAliasValues = 1_000_000
 	maxAliasBytes  = 64 << 20
+	// maxValues bounds the memory of the objects. A map takes as much as mapWeight scalars.
+	maxValues = 10_000_000
+	mapWeight = 5
 )
+
+// maxSeparators bounds the memory of parsing one document or List item. See separators.
+const maxSeparators = 2_000_000
 
 // Reader collects the objects of several inputs. The zero value is ready to use.
 type Reader struct {
@@ -28,7 +35,7 @@ type Reader struct {
 
 	size   int
 	values converter
-	seen   map[identity]position
+	seen   map[identity]occurrence
 
 	// The current document.
 	file        string
@@ -69,7 +76,6 @@ func (r *Reader) read(in io.Reader) error {
 		text = append(text, '\n')
 	}
 	for doc := range documents(text) {
-		r.linesBefore = doc.linesBefore
 		if err := r.addDocument(doc); err != nil {
 			return err
 		}
@@ -81,6 +87,17 @@ func (r *Reader) read(in io.Reader) error {
 var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n\ufeff", "\n", "\r\n", "\n", "\r", "\n", "\n\ufeff", "\n")
 
 func (r *Reader) addDocument(doc document) error {
+	if r.linesBefore = doc.linesBefore; len(doc.text) >= largeDocument {
+		if err := r.addInParts(doc); !errors.Is(err, errNotSplit) {
+			return err
+		}
+	}
+	return r.eachValue(doc, r.add)
+}
+
+// eachValue parses doc, and calls visit for each top-level value that is not null.
+func (r *Reader) eachValue(doc document, visit func(*yaml.Node, any) error) error {
+	r.linesBefore = doc.linesBefore
 	roots, err := doc.parse()
 	if err != nil {
 		return err
@@ -88,7 +105,7 @@ func (r *Reader) addDocument(doc document) error {
 	for _, root := range roots {
 		value, err := r.values.value(root, 0)
 		if err == nil && value != nil {
-			err = r.add(root, value)
+			err = visit(root, value)
 		}
 		if err != nil {
 			return err

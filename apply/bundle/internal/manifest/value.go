@@ -8,13 +8,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
 
 	"go.yaml.in/yaml/v3"
 )
 
 // converter turns nodes into the values that kubectl gets from them, which
-// follow YAML 1.1. It counts what aliases expand to.
+// follow YAML 1.1. It counts the values, and what aliases expand to.
 type converter struct {
+	values      int
 	aliasLine   int // of the outermost alias being expanded, or zero
 	aliasValues int
 	aliasBytes  int
@@ -23,6 +25,12 @@ type converter struct {
 func (c *converter) value(n *yaml.Node, depth int) (any, error) {
 	if depth > maxDepth {
 		return nil, tooDeep(n.Line)
+	}
+	if c.values++; n.Kind == yaml.MappingNode {
+		c.values += mapWeight - 1
+	}
+	if c.values > maxValues {
+		return nil, errorAt(n.Line, "the input is over the limit of %d values", maxValues)
 	}
 	if c.aliasLine != 0 {
 		c.aliasValues++
@@ -93,13 +101,14 @@ func (c *converter) key(n *yaml.Node, depth int) (string, error) {
 	if n.Style == 0 && strings.HasPrefix(n.Value, "\u00a0") {
 		return "", errorAt(n.Line, causeOddSpace)
 	}
+	c.values-- // A key is part of its value's cost.
 	key, err := c.value(n, depth)
 	if err != nil {
 		return "", err
 	}
 	switch key := key.(type) {
 	case string:
-		return key, nil
+		return unique.Make(key).Value(), nil // Keys repeat, so they share their memory.
 	case bool, int64:
 		return fmt.Sprint(key), nil
 	case float64:
@@ -137,6 +146,11 @@ func scalar(n *yaml.Node) (any, error) {
 	}
 	if tag == "!!str" || tag == "!!timestamp" {
 		return n.Value, nil
+	}
+	if tag == "!!int" && !strings.HasPrefix(strings.TrimLeft(n.Value, "+-"), "0") {
+		if number, err := strconv.ParseInt(n.Value, 10, 64); err == nil {
+			return number, nil // Decode gives the same, but is slow.
+		}
 	}
 	var value any
 	if err := n.Decode(&value); err != nil {
