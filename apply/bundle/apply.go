@@ -26,13 +26,21 @@ var (
 
 // ApplyOptions change what one call of [Bundle.Apply] may do.
 type ApplyOptions struct {
-	// Adopt lets an existing object that is in no set join this one. A Namespace never does.
+	// AdoptObjects lets an existing object that is in no set join this one. A Namespace never does.
+	AdoptObjects bool
+	// Adopt is the older name of AdoptObjects, and either one is enough.
+	// What [apply.Options] calls Adopt is AdoptManagers here.
 	Adopt bool
-	// AdoptManagers names field managers, such as "kubectl-client-side-apply",
-	// whose fields become the set's, and so go unless the set states them. It needs Adopt.
+	// AdoptManagers names field managers, such as "kubectl-client-side-apply", whose
+	// fields become the set's, and so go unless the set states them. It needs AdoptObjects.
 	AdoptManagers []string
+	// Initial and IfAbsent return, for each object that you give, the paths for the
+	// options of these names in [apply.Options]. They add to the paths in the object's
+	// [InitialAnnotation] and [IfAbsentAnnotation]. The object must set each path.
+	Initial, IfAbsent func(apply.Object) []string
 	// Recreate deletes and creates a member whose immutable field differs, as
-	// [apply.Options] describes, unless it is marked to be kept.
+	// [apply.Options] describes, unless it is marked to be kept. It also lets a Service
+	// or Ingress that is leaving the set go early, if another needs its port, address or host.
 	Recreate bool
 	// SkipPrune leaves the members that are no longer given. A later call still finds them.
 	SkipPrune bool
@@ -47,8 +55,8 @@ type ApplyOptions struct {
 
 func (o ApplyOptions) check() error {
 	switch {
-	case len(o.AdoptManagers) > 0 && !o.Adopt:
-		return errors.New("the option AdoptManagers needs Adopt")
+	case len(o.AdoptManagers) > 0 && !o.Adopt && !o.AdoptObjects:
+		return errors.New("the option AdoptManagers needs AdoptObjects")
 	case o.AllowDataLoss && o.SkipPrune:
 		return errors.New("the option AllowDataLoss has no effect with SkipPrune")
 	}
@@ -58,11 +66,11 @@ func (o ApplyOptions) check() error {
 // Apply makes the set consist of objects, which may be typed or unstructured
 // and in any order. It applies them stage by stage and then, if all of that
 // succeeded, prunes the members that are no longer among them. It waits for
-// CRDs to be established, but never for a workload.
+// CRDs to be established and for a terminating Namespace to go, but never for a workload.
 //
 // One object's failure does not stop the others. The error joins the entries'
 // errors, so errors.Is finds [apply.ErrNotOwned] among them. A set that is
-// malformed (empty, or with an object that is nil, nameless or given twice) is
+// malformed (empty, or with an object that is nil, nameless or given in two forms) is
 // refused before any write, with an empty report. If the inventory cannot be read
 // or written, no object is tried.
 //
@@ -71,7 +79,7 @@ func (b *Bundle) Apply(ctx context.Context, objects []apply.Object, opts ApplyOp
 	if err := opts.check(); err != nil && len(objects) > 0 {
 		return Report{}, b.refuse(err)
 	}
-	members, err := plan.Encode(objects, b.opts.Scheme)
+	members, err := plan.Encode(objects, plan.EncodeOptions{Scheme: b.opts.Scheme, Initial: opts.Initial, IfAbsent: opts.IfAbsent})
 	if err != nil {
 		return Report{}, err
 	}
@@ -85,7 +93,9 @@ func (b *Bundle) Apply(ctx context.Context, objects []apply.Object, opts ApplyOp
 	if members, err = run.Resolve(ctx, members); err != nil {
 		return Report{}, err
 	}
-	err = write.Members(ctx, run, members, write.Options{Adopt: opts.Adopt, AdoptManagers: opts.AdoptManagers, Recreate: opts.Recreate, Memo: &b.memo})
+	err = write.Members(ctx, run, members, write.Options{
+		Adopt: opts.Adopt || opts.AdoptObjects, AdoptManagers: opts.AdoptManagers, Recreate: opts.Recreate, Prune: !opts.SkipPrune, Memo: &b.memo,
+	})
 	if err == nil && !opts.SkipPrune {
 		err = prune.Unwanted(ctx, run, members, prune.Options{AllowDataLoss: opts.AllowDataLoss})
 	}

@@ -12,12 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
 	"github.com/oarlock-go/oarlock/internal/object"
+	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
 // Options name a set and say how to reach its objects.
@@ -36,6 +38,12 @@ type Options struct {
 	// RetryFor is how long a call retries transient errors, such as those of a
 	// restarting server, and waits for a CRD or a finalizer. Zero means a minute.
 	RetryFor time.Duration
+	// MaxRetryDelay is the longest pause between two attempts at a failing request.
+	// Zero means the default policy, which docs/retries.md describes.
+	MaxRetryDelay time.Duration
+	// Metadata is optional. With it, the lists that pruning needs transfer only
+	// metadata. Without it they transfer whole objects, in small pages.
+	Metadata metadata.Interface
 }
 
 // Bundle is a named set of objects in a cluster. It is safe for concurrent use,
@@ -67,6 +75,8 @@ func check(client dynamic.Interface, mapper meta.RESTMapper, opts Options) error
 	switch {
 	case object.IsNil(client), object.IsNil(mapper):
 		return errors.New("a client and a mapper are required")
+	case opts.Metadata != nil && object.IsNil(opts.Metadata):
+		return errors.New("the option Metadata is a nil pointer")
 	case opts.Name == "":
 		return errors.New("a name is required")
 	case len(opts.Name) > maxName, len(validation.IsDNS1123Subdomain(opts.Name)) > 0:
@@ -74,12 +84,14 @@ func check(client dynamic.Interface, mapper meta.RESTMapper, opts Options) error
 	case opts.Concurrency < 0, opts.RetryFor < 0:
 		return errors.New("the options Concurrency and RetryFor must not be negative")
 	}
-	return plan.CheckNamespace(opts.Namespace)
+	return errors.Join(plan.CheckNamespace(opts.Namespace), retry.CheckMaxDelay(opts.MaxRetryDelay))
 }
 
 // start begins a call of Apply or Delete by reading the inventory.
 func (b *Bundle) start(ctx context.Context, dryRun bool, progress func(Entry)) (*plan.Run, error) {
-	client := cluster.New(ctx, b.client, b.mapper, cluster.Options{Concurrency: b.opts.Concurrency, RetryFor: b.opts.RetryFor})
+	client := cluster.New(ctx, b.client, b.mapper, cluster.Options{
+		Metadata: b.opts.Metadata, Concurrency: b.opts.Concurrency, RetryFor: b.opts.RetryFor, MaxRetryDelay: b.opts.MaxRetryDelay,
+	})
 	store, err := inventory.Load(ctx, client, b.opts.Namespace, b.opts.Name, dryRun)
 	if err != nil {
 		return nil, err

@@ -16,7 +16,9 @@
 // CRDs; accounts, roles and policies; bindings, configuration and Services;
 // workloads; custom resources; APIServices and admission configuration. They are
 // removed in reverse. Apply waits for CRDs, so that the first pass works, but not
-// for workloads: give the report's objects to rollout.WaitAll for that.
+// for workloads: give [Report.Objects] to rollout.WaitAll for that.
+//
+// The Helm hooks of a rendered chart that are not for an install or upgrade are skipped.
 //
 // # Ownership
 //
@@ -26,12 +28,13 @@
 // written. So the next run finds every member, wherever this one is cut short.
 //
 // An existing object outside the set is an [apply.ErrNotOwned], unless
-// [ApplyOptions].Adopt is set; another set's object always is. An existing
+// [ApplyOptions].AdoptObjects is set; another set's object always is. An existing
 // Namespace is used as it is, and never joins the set.
 //
 // # What is never removed
 //
-// Nothing is pruned after a failed apply. An object with [KeepAnnotation] stays,
+// Nothing is pruned after a failed apply. (A webhook, policy or quota that is
+// leaving the set goes early if it blocks a write.) An object with [KeepAnnotation] stays,
 // and so does a child that only inherited the label. A Namespace, CRD,
 // PersistentVolume or claim goes only with AllowDataLoss, and not while
 // something that stays needs it.

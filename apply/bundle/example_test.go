@@ -2,6 +2,7 @@ package bundle_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"log"
 	"strings"
@@ -104,4 +105,48 @@ func ExampleBundle_Delete() {
 	// Secret default/key: skipped (it is marked to be kept)
 	// ConfigMap default/settings: deleted
 	// ConfigMap default/oarlock-bundle-shop: skipped (it is the inventory of the members that remain)
+}
+
+func ExampleReport_Objects() {
+	client := dynamicfake.NewSimpleDynamicClient(scheme.Scheme)
+	applytest.Enable(client)
+	b, err := bundle.New(client, testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme), bundle.Options{Name: "shop"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	report, err := b.Apply(context.Background(), []apply.Object{
+		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "settings"}},
+		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "smoke", Annotations: map[string]string{"helm.sh/hook": "test"}}},
+	}, bundle.ApplyOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Next: rollout.WaitAll(ctx, client, mapper, report.Objects(), rollout.WaitAllOptions{})
+	for _, obj := range report.Objects() {
+		fmt.Println(obj.GetKind(), obj.GetName())
+	}
+	// Output:
+	// ConfigMap settings
+}
+
+func ExampleBundle_Apply_initial() {
+	client := dynamicfake.NewSimpleDynamicClient(scheme.Scheme)
+	applytest.Enable(client)
+	b, err := bundle.New(client, testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme), bundle.Options{Name: "shop"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for range 2 {
+		report, err := b.Apply(context.Background(), []apply.Object{&corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Name: "db", Annotations: map[string]string{bundle.InitialAnnotation: "data.password"}},
+			StringData: map[string]string{"password": rand.Text()},
+		}}, bundle.ApplyOptions{})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(report.Entries[0])
+	}
+	// Output:
+	// Secret default/db: created
+	// Secret default/db: unchanged
 }

@@ -14,7 +14,20 @@ import (
 type Report struct {
 	// Entries has the applied objects by stage, kind, namespace and name, and
 	// then those that are no longer in the set, in the reverse of that order.
+	// One that was deleted early, since it blocked a write, is first among those.
 	Entries []Entry
+}
+
+// Objects returns the server's copy of each object that was created, updated or
+// unchanged. Give them to rollout.WaitAll to wait for the set.
+func (r Report) Objects() []*unstructured.Unstructured {
+	var objects []*unstructured.Unstructured
+	for _, entry := range r.Entries {
+		if entry.Object != nil {
+			objects = append(objects, entry.Object)
+		}
+	}
+	return objects
 }
 
 // Entry is the outcome for one object. It has an Action or an Err.

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/oarlock-go/oarlock/apply"
@@ -77,13 +78,19 @@ func faultyClient(n int, inject fault, cancel func()) (dynamic.Interface, func()
 	return dynamic.NewForConfigOrDie(config), func() bool { return requests.Load() >= int64(n) }
 }
 
+func password(secret *unstructured.Unstructured) string {
+	value, _, _ := unstructured.NestedString(secret.Object, "data", "password")
+	return value
+}
+
 func TestRecreateSurvivesEachFaultAtEachRequest(t *testing.T) {
 	t.Parallel()
 	mapper := cluster.Mapper()
 	for i, f := range faults {
 		for kind, version := range map[string]func(n int) string{
 			"Secret": func(n int) string {
-				return core("Secret", "member", "immutable: true", fmt.Sprintf("stringData: {version: v%d}", n))
+				return core("Secret", "member", "  annotations: {"+bundle.InitialAnnotation+": data.password}",
+					"immutable: true", fmt.Sprintf("stringData: {version: v%d, password: p%[1]d}", n))
 			},
 			"Service": func(n int) string {
 				return core("Service", "member", fmt.Sprintf("spec: {clusterIP: 127.96.0.%d, ports: [{port: 80}]}", 100+2*i+n%2))
@@ -119,6 +126,7 @@ func TestRecreateSurvivesEachFaultAtEachRequest(t *testing.T) {
 					next, err := run(t.Context(), cluster.Dynamic, n)
 					require.NoError(t, err, "request %d", n)
 					require.NotEqual(t, before.GetUID(), next.Entries[0].Object.GetUID(), "request %d", n)
+					require.Equal(t, password(member.Object), password(next.Entries[0].Object), "request %d", n)
 					if !injected() {
 						assert.Greater(t, n, 6, "the sequence has a read, a list, an apply, a dry run, a delete and a create")
 						return

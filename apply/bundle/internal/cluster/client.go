@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 
 	"github.com/oarlock-go/oarlock/internal/retry"
 )
@@ -25,22 +26,28 @@ type Client struct {
 	Budget *retry.Budget
 
 	mapper      meta.RESTMapper
+	metadata    metadata.Interface // may be nil
 	concurrency int
+	scans       chan struct{} // a semaphore
 
 	// Each of these does its work at most once in a run.
 	refreshMapper func()
 	definedKinds  func() (map[schema.GroupKind]definition, error)
 }
 
-// Options limit a run.
+// Options are those of bundle.Options that concern requests.
 type Options struct {
-	Concurrency int
-	RetryFor    time.Duration
+	Metadata                metadata.Interface
+	Concurrency             int
+	RetryFor, MaxRetryDelay time.Duration
 }
 
 // New starts a run, which lasts no longer than ctx.
 func New(ctx context.Context, client dynamic.Interface, mapper meta.RESTMapper, opts Options) *Client {
-	c := &Client{Interface: client, Budget: &retry.Budget{Limit: opts.RetryFor}, mapper: mapper, concurrency: opts.Concurrency}
+	c := &Client{
+		Interface: client, Budget: &retry.Budget{Limit: opts.RetryFor, MaxDelay: opts.MaxRetryDelay},
+		mapper: mapper, metadata: opts.Metadata, concurrency: opts.Concurrency, scans: make(chan struct{}, maxScans),
+	}
 	c.refreshMapper = sync.OnceFunc(func() { c.resetMapper(ctx) })
 	c.definedKinds = sync.OnceValues(func() (map[schema.GroupKind]definition, error) { return c.listDefinitions(ctx) })
 	return c

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/oarlock-go/oarlock/internal/fakes"
+	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
@@ -67,7 +69,7 @@ func (c *Client) WaitEstablished(ctx context.Context, crd *unstructured.Unstruct
 	if IsEstablished(crd) {
 		return crd, nil
 	}
-	err := c.Budget.Do(ctx, func() error {
+	err := c.Budget.DoWithContext(ctx, func(ctx context.Context) error {
 		live, err := c.Resource(crdResource()).Get(ctx, crd.GetName(), metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -77,7 +79,8 @@ func (c *Client) WaitEstablished(ctx context.Context, crd *unstructured.Unstruct
 			return fmt.Errorf("its names were not accepted: %s", StringAt(names, "message"))
 		}
 		if !IsEstablished(crd) {
-			return retry.Transient(errors.New("it is not established yet"))
+			cause := StringAt(condition(crd, "Established"), "message")
+			return retry.Transient(errors.New(strings.TrimSuffix("it is not established yet: "+object.Escape(cause), ": ")))
 		}
 		return nil
 	})

@@ -21,7 +21,7 @@ import (
 // first miss in a run refreshes it.
 func (c *Client) Mapping(ctx context.Context, kind schema.GroupKind, versions ...string) (mapping *meta.RESTMapping, err error) {
 	mapper := meta.ToRESTMapperWithContext(c.mapper)
-	err = c.Budget.Do(ctx, func() (err error) {
+	err = c.Budget.DoWithContext(ctx, func(ctx context.Context) (err error) {
 		if mapping, err = mapper.RESTMappingWithContext(ctx, kind, versions...); meta.IsNoMatchError(err) {
 			c.refreshMapper()
 			mapping, err = mapper.RESTMappingWithContext(ctx, kind, versions...)

@@ -40,7 +40,8 @@ func NewLister(client *cluster.Client, store *Store) *Lister {
 }
 
 // List lists those of the kinds that have not been listed yet, or whose new
-// version was not served at the time. It looks up a nil mapping.
+// version was not served at the time. A nil mapping is for a kind that is only
+// to be pruned, and is looked up.
 func (l *Lister) List(ctx context.Context, kinds map[schema.GroupKind]*meta.RESTMapping) {
 	todo := slices.DeleteFunc(slices.Collect(maps.Keys(kinds)), func(kind schema.GroupKind) bool {
 		listing := l.Listings[kind]
@@ -58,15 +59,20 @@ func (l *Lister) listKind(ctx context.Context, kind schema.GroupKind, mapping *m
 		return listing
 	}
 	var err error
+	var q cluster.Query
 	if listing.Mapping == nil {
+		// A prune reads the specs of only these two kinds.
+		if kind.Kind != "CustomResourceDefinition" && kind.Kind != "PersistentVolume" {
+			q.MetadataOf = kind.Kind
+		}
 		listing.Mapping, err = l.client.Mapping(ctx, kind)
 	}
 	if err == nil {
-		listing.Objects, err = l.Labelled(ctx, listing.Mapping, l.store.Namespaces, cluster.Query{})
+		listing.Objects, err = l.Labelled(ctx, listing.Mapping, l.store.Namespaces, q)
 	}
 	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
 		if listing.Mapping, err = l.client.Locate(ctx, kind); listing.Mapping != nil {
-			listing.Objects, err = l.Labelled(ctx, listing.Mapping, l.store.Namespaces, cluster.Query{})
+			listing.Objects, err = l.Labelled(ctx, listing.Mapping, l.store.Namespaces, q)
 		}
 	}
 	if apierrors.IsMethodNotSupported(err) {
@@ -82,7 +88,7 @@ func (l *Lister) listKind(ctx context.Context, kind schema.GroupKind, mapping *m
 // cluster-scoped or in one of the namespaces. It takes the options of q.
 func (l *Lister) Labelled(ctx context.Context, mapping *meta.RESTMapping, namespaces sets.Set[string], q cluster.Query) (map[types.NamespacedName]*unstructured.Unstructured, error) {
 	objects := map[types.NamespacedName]*unstructured.Unstructured{}
-	q.Resource, q.Selector = mapping.Resource, PartOfLabel+"="+l.store.ID
+	q.Resource, q.Selector, q.Members = mapping.Resource, PartOfLabel+"="+l.store.ID, true
 	add := func(namespace string) error {
 		q.Namespace = namespace
 		return l.client.Each(ctx, q, func(obj *unstructured.Unstructured) {

@@ -53,7 +53,7 @@ func (s *Store) Owns(live *unstructured.Unstructured) bool {
 // improves a message, so a caller who may not list them gets none.
 func SetNames(ctx context.Context, c *cluster.Client) map[string]string {
 	names := map[string]string{}
-	_ = c.Each(ctx, cluster.Query{Resource: Resource(), Selector: IDLabel, NoRetry: true}, func(parent *unstructured.Unstructured) {
+	_ = c.Each(ctx, cluster.Query{Resource: Resource(), Selector: IDLabel, MetadataOf: "ConfigMap", NoRetry: true}, func(parent *unstructured.Unstructured) {
 		names[parent.GetLabels()[IDLabel]] = parent.GetNamespace() + "/" + strings.TrimPrefix(parent.GetName(), NamePrefix)
 	})
 	return names

@@ -82,8 +82,10 @@ func (r Record) Clone() Record {
 	return Record{r.Kinds.Clone(), r.Namespaces.Clone(), maps.Clone(r.Jobs), r.revision}
 }
 
-func (r Record) equal(other Record) bool {
-	return r.Kinds.Equal(other.Kinds) && r.Namespaces.Equal(other.Namespaces) && maps.Equal(r.Jobs, other.Jobs) && r.revision == other.revision
+func (r Record) equal(other Record) bool { return r.sameMembers(other) && r.revision == other.revision }
+
+func (r Record) sameMembers(other Record) bool {
+	return r.Kinds.Equal(other.Kinds) && r.Namespaces.Equal(other.Namespaces) && maps.Equal(r.Jobs, other.Jobs)
 }
 
 func (r Record) merge(other Record) {

@@ -29,12 +29,15 @@ type Store struct {
 	// ID is the value of the members' label.
 	ID   string
 	Name types.NamespacedName
+	// Unblock, if set, sees the error of each refused write, and may mark it as transient.
+	Unblock func(context.Context, error) error
 
 	client dynamic.ResourceInterface
 	budget *retry.Budget
 	dryRun bool
 
-	overlapped bool // another run has changed the inventory since Load
+	overlapped bool    // another run has changed the inventory since Load
+	sent       *Record // the last write, which may have been stored even if it failed
 }
 
 // Resource is the resource of an inventory.
@@ -46,11 +49,16 @@ func Resource() schema.GroupVersionResource {
 func Load(ctx context.Context, c *cluster.Client, namespace, set string, dryRun bool) (*Store, error) {
 	name := types.NamespacedName{Namespace: namespace, Name: NamePrefix + set}
 	s := &Store{ID: ID(namespace, name.Name), Name: name, client: c.Resource(Resource()).Namespace(namespace), budget: c.Budget, dryRun: dryRun}
-	if err := s.budget.Do(ctx, func() error { return s.read(ctx) }); err != nil {
-		return nil, fmt.Errorf("read inventory ConfigMap %s: %w", name, err)
+	return s, s.Reload(ctx)
+}
+
+// Reload starts the run's view afresh. It must come before the run's first write.
+func (s *Store) Reload(ctx context.Context) error {
+	if err := s.budget.DoWithContext(ctx, s.read); err != nil {
+		return fmt.Errorf("read inventory ConfigMap %s: %w", s.Name, err)
 	}
 	s.IsNew = s.Object == nil
-	return s, nil
+	return nil
 }
 
 func (s *Store) read(ctx context.Context) error {
@@ -72,35 +80,21 @@ func (s *Store) read(ctx context.Context) error {
 
 // update stores a change, if it is one. After a conflict it calls change again on the newer record.
 func (s *Store) update(ctx context.Context, reread bool, change func(next *Record)) error {
-	var sent *Record // a write whose answer was lost may have been stored
-	err := s.budget.Do(ctx, func() error {
+	err := s.budget.DoWithContext(ctx, func(ctx context.Context) error {
 		if reread {
-			expected := s.Record
-			if err := s.read(ctx); err != nil {
+			if err := s.reread(ctx); err != nil {
 				return err
-			}
-			if !s.equal(expected) && (sent == nil || !s.equal(*sent)) {
-				s.overlapped = true
 			}
 		}
 		reread = true
 		next := s.Clone()
 		change(&next)
 		next.Namespaces.Insert(s.Name.Namespace)
-		if !next.equal(s.Record) && !s.dryRun {
-			sent = &next
-			written, err := s.write(ctx, next, nil)
-			if apierrors.IsNotFound(err) && s.Object != nil {
-				return retry.Transient(err) // Another run has deleted it.
-			}
-			if err != nil {
-				return err
-			}
-			klog.FromContext(ctx).V(2).Info("Recorded the inventory", "configMap", klog.KObj(written))
-			s.Object = written
+		if next.equal(s.Record) || s.dryRun {
+			s.Record = next
+			return nil
 		}
-		s.Record = next
-		return nil
+		return s.replace(ctx, next)
 	})
 	if err != nil {
 		return fmt.Errorf("write inventory ConfigMap %s: %w", s.Name, err)
@@ -108,9 +102,39 @@ func (s *Store) update(ctx context.Context, reread bool, change func(next *Recor
 	return nil
 }
 
+// reread notes whether another run has changed the inventory.
+func (s *Store) reread(ctx context.Context) error {
+	expected := s.Record
+	err := s.read(ctx)
+	if err == nil && !s.equal(expected) && (s.sent == nil || !s.equal(*s.sent)) {
+		s.overlapped = true
+	}
+	return err
+}
+
+func (s *Store) replace(ctx context.Context, next Record) error {
+	s.sent = &next
+	written, err := s.write(ctx, next, nil)
+	switch {
+	case err == nil:
+		klog.FromContext(ctx).V(2).Info("Recorded the inventory", "configMap", klog.KObj(written))
+		s.Object, s.Record = written, next
+	case apierrors.IsNotFound(err) && s.Object != nil:
+		return retry.Transient(err) // Another run has deleted it.
+	case !apierrors.IsConflict(err) && !s.overlapped && next.sameMembers(s.Record):
+		// A new revision only warns other runs. It is not worth failing for, as it would
+		// if the run has just installed a webhook for ConfigMaps whose pods are starting.
+		klog.FromContext(ctx).V(2).Info("Could not replace the inventory's revision", "err", err)
+		return nil
+	case s.Unblock != nil:
+		return s.Unblock(ctx, err)
+	}
+	return err
+}
+
 // CheckCreate asks the server, in a dry run, whether the inventory could be created.
 func (s *Store) CheckCreate(ctx context.Context) error {
-	err := s.budget.Do(ctx, func() error {
+	err := s.budget.DoWithContext(ctx, func(ctx context.Context) error {
 		_, err := s.write(ctx, s.Record, []string{metav1.DryRunAll})
 		return err
 	})
@@ -148,7 +172,7 @@ func (s *Store) Delete(ctx context.Context) error {
 		return nil
 	}
 	opts := metav1.DeleteOptions{Preconditions: cluster.Preconditions(s.Object)}
-	err := s.budget.Do(ctx, func() error {
+	err := s.budget.DoWithContext(ctx, func(ctx context.Context) error {
 		err := s.client.Delete(ctx, s.Name.Name, opts)
 		if apierrors.IsConflict(err) {
 			return retry.Final(fmt.Errorf("%w: %w", ErrConcurrentRun, err))

@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"reflect"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,6 +23,8 @@ type Member struct {
 	Mapping *meta.RESTMapping // nil if the member is not to be written; its outcome then says why
 	CRD     *Member           // the CRD of the set that defines its kind, if any
 	JobHash string            // empty unless it is a Job
+	// Initial and IfAbsent are as in apply.Options.
+	Initial, IfAbsent []string
 	// Forbidden means that the server refused the first request, and so nothing was written.
 	Forbidden bool
 }
@@ -29,17 +32,29 @@ type Member struct {
 // JobKey is the key of a Job in the inventory.
 func (m *Member) JobKey() string { return m.Namespace + "/" + m.Name }
 
-// Encode copies the caller's objects, and checks what it can without a server.
-func Encode(objects []apply.Object, typer runtime.ObjectTyper) ([]*Member, error) {
+// EncodeOptions are those of package bundle's options that concern the caller's objects.
+type EncodeOptions struct {
+	Scheme            runtime.ObjectTyper
+	Initial, IfAbsent func(apply.Object) []string
+}
+
+// Encode copies the caller's objects, and checks what it can without a server. It drops an exact repeat.
+func Encode(objects []apply.Object, opts EncodeOptions) ([]*Member, error) {
 	members := make([]*Member, 0, len(objects))
+	first := map[string]*Member{}
 	var errs []error
 	for i, obj := range objects {
-		m, err := newMember(obj, typer)
+		m, err := newMember(obj, opts.Scheme)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("apply %s: %w", describeAt(i, obj), err))
 			continue
 		}
-		members = append(members, m)
+		m.Initial = pathsOf(m.Desired, initialAnnotation, obj, opts.Initial)
+		m.IfAbsent = pathsOf(m.Desired, ifAbsentAnnotation, obj, opts.IfAbsent)
+		key := m.GroupVersionKind.Group + " " + m.Describe() + " " + m.Reason
+		if !reflect.DeepEqual(first[key], m) {
+			first[key], members = m, append(members, m)
+		}
 	}
 	return members, errors.Join(errs...)
 }

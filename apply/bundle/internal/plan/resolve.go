@@ -53,7 +53,7 @@ func (r *Run) Resolve(ctx context.Context, members []*Member) ([]*Member, error)
 		}
 		m.Mapping, m.CRD = s.mapping, s.crd
 		if seen.Has(m.Key()) {
-			twice = append(twice, fmt.Errorf("apply %s: it is given twice", m.Describe()))
+			twice = append(twice, fmt.Errorf("apply %s: it is given twice, in different forms", m.Describe()))
 		}
 		seen.Insert(m.Key())
 	}

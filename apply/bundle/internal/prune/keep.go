@@ -17,6 +17,10 @@ import (
 // reasonToKeep says why a candidate must not be deleted, or is empty.
 func (p *pruner) reasonToKeep(ctx context.Context, e plan.Entry, live *unstructured.Unstructured) (string, error) {
 	switch {
+	case !p.Inventory.Owns(live):
+		return "it is no longer in this set", nil
+	case live.GetDeletionTimestamp() != nil:
+		return "", nil
 	case inventory.IsMarkedKeep(live):
 		return "it is marked to be kept", nil
 	case !slices.ContainsFunc([]string{plan.NamespaceKind, plan.CRDKind, plan.VolumeKind, plan.ClaimKind}, e.Is):
@@ -68,7 +72,8 @@ func (p *pruner) findCustomResource(ctx context.Context, crd *unstructured.Unstr
 	if len(served) == 0 || !cluster.IsEstablished(crd) {
 		return nil, nil
 	}
-	return p.Client.Find(ctx, cluster.Query{Resource: served[0].Resource}, func(obj *unstructured.Unstructured) bool { return !p.isBeingRemoved(obj) })
+	q := cluster.Query{Resource: served[0].Resource, MetadataOf: served[0].GroupVersionKind.Kind}
+	return p.Client.Find(ctx, q, func(obj *unstructured.Unstructured) bool { return !p.isBeingRemoved(obj) })
 }
 
 // isBeingRemoved reports whether obj is terminating, or this run has deleted it or all its owners.
@@ -82,24 +87,22 @@ func (p *pruner) isBeingRemoved(obj *unstructured.Unstructured) bool {
 // an object in it that is marked to be kept. A dynamic client cannot ask for
 // every kind, so it looks at the set's kinds and those that hold data.
 func (p *pruner) findProtected(ctx context.Context, namespace string) (*unstructured.Unstructured, error) {
-	core := schema.GroupVersion{Version: "v1"}
-	resources := []schema.GroupVersionResource{core.WithResource("configmaps"), core.WithResource("secrets")}
-	for _, resource := range resources {
-		parent, err := p.Client.Find(ctx, cluster.Query{Resource: resource, Selector: inventory.IDLabel}, func(parent *unstructured.Unstructured) bool {
-			return parent.GetLabels()[inventory.IDLabel] != p.Inventory.ID && inventory.Namespaces(parent).Has(namespace)
-		})
-		if parent != nil || err != nil {
-			return parent, err
+	spanned, err := p.otherSets()
+	if parent := spanned[namespace]; parent != nil || err != nil {
+		return parent, err
+	}
+	queries := []cluster.Query{coreQuery("configmaps", "ConfigMap"), coreQuery("secrets", "Secret"), coreQuery("persistentvolumeclaims", plan.ClaimKind)}
+	for kind, l := range p.Lister.Listings {
+		if l.Mapping == nil || l.Mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+			continue
+		}
+		if q := (cluster.Query{Resource: l.Mapping.Resource, MetadataOf: kind.Kind}); !slices.Contains(queries, q) {
+			queries = append(queries, q)
 		}
 	}
-	resources = append(resources, core.WithResource("persistentvolumeclaims"))
-	for _, l := range p.Lister.Listings {
-		if l.Mapping != nil && l.Mapping.Scope.Name() == meta.RESTScopeNameNamespace && !slices.Contains(resources, l.Mapping.Resource) {
-			resources = append(resources, l.Mapping.Resource)
-		}
-	}
-	for _, resource := range resources {
-		kept, err := p.Client.Find(ctx, cluster.Query{Resource: resource, Namespace: namespace}, func(obj *unstructured.Unstructured) bool {
+	for _, q := range queries {
+		q.Namespace = namespace
+		kept, err := p.Client.Find(ctx, q, func(obj *unstructured.Unstructured) bool {
 			return inventory.IsMarkedKeep(obj) && !p.isBeingRemoved(obj)
 		})
 		// A kind is not found once its CRD has gone.
@@ -108,4 +111,27 @@ func (p *pruner) findProtected(ctx context.Context, namespace string) (*unstruct
 		}
 	}
 	return nil, nil
+}
+
+// listOtherSets maps each namespace that another ApplySet spans to the parent of such a set.
+func (p *pruner) listOtherSets(ctx context.Context) (map[string]*unstructured.Unstructured, error) {
+	spanned := map[string]*unstructured.Unstructured{}
+	for _, q := range []cluster.Query{coreQuery("configmaps", "ConfigMap"), coreQuery("secrets", "Secret")} {
+		q.Selector = inventory.IDLabel
+		err := p.Client.Each(ctx, q, func(parent *unstructured.Unstructured) {
+			for namespace := range inventory.Namespaces(parent) {
+				if parent.GetLabels()[inventory.IDLabel] != p.Inventory.ID && spanned[namespace] == nil {
+					spanned[namespace] = parent
+				}
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return spanned, nil
+}
+
+func coreQuery(resource, kind string) cluster.Query {
+	return cluster.Query{Resource: schema.GroupVersionResource{Version: "v1", Resource: resource}, MetadataOf: kind}
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -30,12 +31,15 @@ type pruner struct {
 	staying    []plan.Entry        // wanted members, and candidates that remain
 	removed    sets.Set[types.UID] // in the stages so far
 	deleted    bool                // the run has removed a member that was not already terminating
+
+	otherSets func() (map[string]*unstructured.Unstructured, error) // lists once
 }
 
 // Unwanted removes the members that are not among wanted, reports each, and
 // drops from the inventory the kinds and namespaces that no longer have any.
 func Unwanted(ctx context.Context, run *plan.Run, wanted []*plan.Member, opts Options) error {
 	p := &pruner{Run: run, Options: opts, removed: sets.New[types.UID]()}
+	p.otherSets = sync.OnceValues(func() (map[string]*unstructured.Unstructured, error) { return p.listOtherSets(ctx) })
 	if err := p.forgetJobs(ctx, wanted); err != nil {
 		return err
 	}
@@ -60,6 +64,12 @@ func Unwanted(ctx context.Context, run *plan.Run, wanted []*plan.Member, opts Op
 		used.Add(entry.Kind(), entry.Namespace)
 	}
 	return errors.Join(err, shrinkInventory(ctx, run, before.Without(used)))
+}
+
+// One removes a single member ahead of the others, unless it holds data or is
+// marked to be kept. It returns the outcome, and does not report it.
+func One(ctx context.Context, run *plan.Run, entry plan.Entry, live *unstructured.Unstructured) plan.Entry {
+	return (&pruner{Run: run}).remove(ctx, &candidate{plan.Step{Entry: entry}, live}, false)
 }
 
 // forgetJobs drops the records of the Jobs that are not wanted. It comes before

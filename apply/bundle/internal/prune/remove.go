@@ -46,28 +46,24 @@ func (p *pruner) removeAll(ctx context.Context, candidates []*candidate) {
 func (p *pruner) remove(ctx context.Context, c *candidate, waitForFinalizers bool) plan.Entry {
 	entry, live := c.Entry, c.live
 	entry.Action = apply.Deleted
+	reason, checkErr := p.reasonToKeep(ctx, entry, live)
 	stale := false
-	attempt := func() (err error) {
+	err := p.Client.Budget.DoWithContext(ctx, func(attempt context.Context) (err error) {
 		if stale {
-			if live, err = p.Client.Get(ctx, c.Resource, c.Namespace, c.Name); live == nil {
+			if live, err = p.Client.Get(attempt, c.Resource, c.Namespace, c.Name); live == nil {
 				return err
 			}
+			reason, checkErr = p.reasonToKeep(ctx, entry, live)
 		}
 		stale = true
-		if !p.Inventory.Owns(live) {
-			entry = entry.Skipped("it is no longer in this set")
+		switch {
+		case checkErr != nil:
+			return retry.Final(fmt.Errorf("look for objects that need it: %w", checkErr))
+		case reason != "":
+			entry = entry.Skipped(reason)
 			return nil
-		}
-		if live.GetDeletionTimestamp() == nil {
-			reason, err := p.reasonToKeep(ctx, entry, live)
-			if err != nil {
-				return retry.Final(fmt.Errorf("look for objects that need it: %w", err))
-			}
-			if reason != "" {
-				entry = entry.Skipped(reason)
-				return nil
-			}
-			if err := p.sendDelete(ctx, entry, live); err != nil {
+		case live.GetDeletionTimestamp() == nil:
+			if err := p.sendDelete(attempt, entry, live); err != nil {
 				return cluster.IgnoreNotFound(err)
 			}
 		}
@@ -75,8 +71,8 @@ func (p *pruner) remove(ctx context.Context, c *candidate, waitForFinalizers boo
 			return retry.Transient(fmt.Errorf("%w: waiting for the finalizers %s", apply.ErrTerminating, strings.Join(finalizers, ", ")))
 		}
 		return nil
-	}
-	if err := p.Client.Budget.Do(ctx, attempt); err != nil {
+	})
+	if err != nil {
 		return entry.Failed("delete", err)
 	}
 	return entry

@@ -59,7 +59,7 @@ func checkForOrphans(ctx context.Context, run *plan.Run, before, after inventory
 
 // hasMembers ignores errors, since the run may have just removed the kind, or its own right to list it.
 func hasMembers(ctx context.Context, run *plan.Run, mapping *meta.RESTMapping, namespaces sets.Set[string]) bool {
-	objects, _ := run.Lister.Labelled(ctx, mapping, namespaces, cluster.Query{NoRetry: true})
+	objects, _ := run.Lister.Labelled(ctx, mapping, namespaces, cluster.Query{MetadataOf: mapping.GroupVersionKind.Kind, NoRetry: true})
 	for _, live := range objects {
 		if live.GetDeletionTimestamp() == nil && run.Inventory.Owns(live) {
 			return true

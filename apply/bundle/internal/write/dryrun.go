@@ -1,6 +1,7 @@
 package write
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -18,6 +19,9 @@ func (w *writer) predict(m *plan.Member, err error, earlier []plan.Entry) bool {
 	cause, ok := missingPrerequisite(err, earlier)
 	if !ok && mayBeOldSchema(m, err) {
 		cause, ok = m.CRD.Entry, true
+	}
+	if blocked, is := errors.AsType[wouldUnblock](err); is {
+		cause, ok = blocked.blocker, true
 	}
 	if !ok {
 		return false

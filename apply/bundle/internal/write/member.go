@@ -1,6 +1,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,24 +53,42 @@ func (w *writer) applyMember(ctx context.Context, m *plan.Member, earlier []plan
 
 func (w *writer) applyWithRetries(ctx context.Context, m *plan.Member) (done result, err error) {
 	attempts := 0
-	err = w.Client.Budget.Do(ctx, func() (err error) {
+	var lost error
+	err = w.Client.Budget.DoWithContext(ctx, func(attempt context.Context) (err error) {
 		attempts++
-		done, err = w.applyOnce(ctx, m, attempts == 1)
+		done, err = w.applyOnce(attempt, m, attempts == 1)
 		switch {
+		case err == nil:
+			return nil
 		case plan.IsLost(err):
-			// Another attempt would create the object with new initial values.
-			return retry.Final(err)
-		case !w.DryRun && mayBeOldSchema(m, err) && time.Since(w.crdsReady) < cluster.CRDLag:
+			// Another attempt would create the object with new initial values. The
+			// budget must not see this error, since it may put a timeout in its place.
+			lost = err
+			return nil
+		case w.DryRun:
+		case errors.Is(err, apply.ErrTerminating) && w.waitsForDeletion(m):
+			return retry.Transient(err)
+		case mayBeOldSchema(m, err) && time.Since(w.crdsReady) < cluster.CRDLag:
 			return retry.Transient(err)
 		}
-		return err
+		return w.unblocker.unblock(ctx, m, err)
 	})
-	m.Forbidden = attempts == 1 && apierrors.IsForbidden(err) && !plan.IsLost(err)
-	return done, err
+	m.Forbidden = attempts == 1 && apierrors.IsForbidden(err)
+	return done, cmp.Or(lost, err)
+}
+
+// waitsForDeletion reports whether the run waits for a terminating object to go, and then creates m.
+// Other members cannot be written without their Namespace or CRD. And without an
+// inventory, the object is most likely left over from a Delete that has just returned.
+func (w *writer) waitsForDeletion(m *plan.Member) bool {
+	return m.Stage == plan.Foundations || w.Inventory.IsNew
 }
 
 // applyOnce is one attempt. Only the first may use the listing in place of a read.
 func (w *writer) applyOnce(ctx context.Context, m *plan.Member, first bool) (result, error) {
+	if len(m.IfAbsent) > 0 {
+		return result{}, fmt.Errorf("the option IfAbsent: %w", errors.ErrUnsupported)
+	}
 	live, known := w.listed(m)
 	if !known || !first {
 		var err error
@@ -90,6 +109,7 @@ func (w *writer) applyOnce(ctx context.Context, m *plan.Member, first bool) (res
 	return apply.CreateOrUpdate(ctx, client, m.Desired, apply.Options{
 		FieldManager: inventory.FieldManager,
 		Adopt:        w.AdoptManagers,
+		Initial:      m.Initial,
 		Recreate:     w.Recreate,
 		DryRun:       w.DryRun,
 	})

@@ -12,16 +12,35 @@ import (
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
 )
 
-// record adds the members' kinds and namespaces to the inventory before anything
-// is written to them. Only the Namespace that holds the inventory must come first.
+// createHome applies the Namespace that holds the inventory, if it is a member
+// and the inventory cannot be written without it.
+func (w *writer) createHome(ctx context.Context, members []*plan.Member) error {
+	i := w.indexOfHome(members)
+	if i < 0 {
+		return nil
+	}
+	if w.Inventory.IsNew {
+		w.applyMember(ctx, members[i], nil)
+		return nil
+	}
+	w.list(ctx, members[i:i+1])
+	if live, _ := w.listed(members[i]); live == nil || live.GetDeletionTimestamp() == nil {
+		return nil
+	}
+	// The inventory that the run has read goes with the old Namespace.
+	w.applyMember(ctx, members[i], nil)
+	return w.Inventory.Reload(ctx)
+}
+
+func (w *writer) indexOfHome(members []*plan.Member) int {
+	return slices.IndexFunc(members, func(m *plan.Member) bool { return w.HoldsInventory(m.Entry) && m.Mapping != nil })
+}
+
+// record adds the members' kinds and namespaces to the inventory before anything is written to them.
 func (w *writer) record(ctx context.Context, members []*plan.Member) error {
 	isNew := w.Inventory.IsNew
-	home := slices.IndexFunc(members, func(m *plan.Member) bool { return w.HoldsInventory(m.Entry) })
-	if home >= 0 && isNew {
-		w.applyMember(ctx, members[home], nil)
-	}
 	err := w.Inventory.Add(ctx, plan.Places(members))
-	if err == nil && w.DryRun && isNew && home < 0 {
+	if err == nil && w.DryRun && isNew && w.indexOfHome(members) < 0 {
 		err = w.Inventory.CheckCreate(ctx)
 	}
 	if isNew && apierrors.IsNotFound(err) {

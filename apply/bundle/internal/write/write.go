@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/oarlock-go/oarlock/apply"
@@ -21,6 +22,8 @@ type Options struct {
 	Adopt         bool
 	AdoptManagers []string
 	Recreate      bool
+	// Prune means that the run goes on to prune, so a member that is in the way may go early.
+	Prune bool
 	// Memo outlives the run, and saves requests in the next.
 	Memo *apply.Memo
 }
@@ -30,13 +33,22 @@ type writer struct {
 	Options
 	crdsReady time.Time
 	setNames  func() map[string]string
+	unblocker *unblocker
 }
 
 // Members records the members in the inventory, applies them, and reports each.
 func Members(ctx context.Context, run *plan.Run, members []*plan.Member, opts Options) error {
 	w := &writer{Run: run, Options: opts}
 	w.setNames = sync.OnceValue(func() map[string]string { return inventory.SetNames(ctx, run.Client) })
+	w.unblocker = newUnblocker(w, members)
+	store := &plan.Member{Step: plan.Step{Entry: w.InventoryEntry()}, Desired: &unstructured.Unstructured{}}
+	w.Inventory.Unblock = func(ctx context.Context, err error) error { return w.unblocker.unblock(ctx, store, err) }
+	defer func() { w.Inventory.Unblock = nil }()
+	defer w.unblocker.reportDeleted()
 
+	if err := w.createHome(ctx, members); err != nil {
+		return err
+	}
 	before := w.Inventory.Clone()
 	if err := w.record(ctx, members); err != nil {
 		for _, m := range members {
