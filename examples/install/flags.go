@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-const usage = `Usage: install [-kubeconfig FILE] -name SET [-namespace NS] [-adopt] [-dry-run] [-wait DURATION] [-delete] PATH...
+const usage = `Usage: install [-kubeconfig FILE] -name SET [-namespace NS] [-adopt] [-dry-run] [-wait DURATION [-fail-fast]] [-delete] PATH...
 
 Applies the YAML and JSON manifests in each PATH, a file or a folder with its
 subfolders, and removes the objects of the set that are no longer among them.
@@ -19,6 +19,7 @@ A single PATH of - is standard input.
 type options struct {
 	kubeconfig, name, namespace          string
 	adopt, dryRun, delete, allowDataLoss bool
+	failFast                             bool
 	wait                                 time.Duration
 	paths                                []string
 }
@@ -37,7 +38,8 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.StringVar(&o.namespace, "namespace", "default", "the `NS` of the set's inventory and of objects that name none; give the same on every run")
 	flags.BoolVar(&o.adopt, "adopt", false, "take over existing objects that are in no set")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "change nothing, and print what would happen")
-	flags.DurationVar(&o.wait, "wait", 0, "wait up to `DURATION`, such as 5m, for the objects to roll out")
+	flags.DurationVar(&o.wait, "wait", 0, "wait up to `DURATION`, such as 5m, for the objects to roll out or, with -delete, to be gone")
+	flags.BoolVar(&o.failFast, "fail-fast", false, "end -wait as soon as a pod cannot start without help, such as with an image that does not exist")
 	flags.BoolVar(&o.delete, "delete", false, "remove the whole set; it needs no PATH, and reads none")
 	flags.BoolVar(&o.allowDataLoss, "allow-data-loss", false, "also remove Namespaces, CRDs, PersistentVolumes and their claims")
 
@@ -68,8 +70,10 @@ func (o options) check() error {
 		return errors.New("at least one PATH is required")
 	case o.wait < 0:
 		return errors.New("-wait is negative")
-	case o.wait > 0 && (o.dryRun || o.delete):
-		return errors.New("-wait does not go with -dry-run or -delete")
+	case o.wait > 0 && o.dryRun:
+		return errors.New("-wait does not go with -dry-run")
+	case o.failFast && (o.wait == 0 || o.delete):
+		return errors.New("-fail-fast needs -wait, and does not go with -delete")
 	case o.adopt && o.delete:
 		return errors.New("-adopt does not go with -delete")
 	}

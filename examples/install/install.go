@@ -3,15 +3,11 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle"
-	"github.com/oarlock-go/oarlock/rollout"
 )
 
 func install(ctx context.Context, opts options, stdout, stderr io.Writer) (err error) {
@@ -45,7 +41,7 @@ func (c cluster) install(ctx context.Context, opts options, objects []apply.Obje
 	if opts.delete {
 		report, err = b.Delete(ctx, bundle.DeleteOptions{DryRun: opts.dryRun, AllowDataLoss: opts.allowDataLoss, Progress: progress})
 	} else {
-		applyOpts := bundle.ApplyOptions{Adopt: opts.adopt, DryRun: opts.dryRun, AllowDataLoss: opts.allowDataLoss, Progress: progress}
+		applyOpts := bundle.ApplyOptions{AdoptObjects: opts.adopt, DryRun: opts.dryRun, AllowDataLoss: opts.allowDataLoss, Progress: progress}
 		if opts.adopt {
 			// What kubectl applied becomes ours, so that a field goes when it leaves the manifest.
 			applyOpts.AdoptManagers = []string{"kubectl", "kubectl-client-side-apply"}
@@ -63,15 +59,17 @@ func (c cluster) install(ctx context.Context, opts options, objects []apply.Obje
 		return unreported(err, report)
 	case opts.delete && report.Entries[0].Action == apply.Absent:
 		printLine(stdout, "There is no set %s in namespace %s.", opts.name, opts.namespace)
+	case opts.wait > 0 && opts.delete:
+		return c.waitDeleted(ctx, opts, report, stdout)
 	case opts.wait > 0:
 		return c.wait(ctx, opts, report, stdout)
 	}
 	return nil
 }
 
-// failedToApply knows that a report starts with the objects that were given.
+// failedToApply reports whether a given object failed. Any further entry would be for an object that has left the set.
 func failedToApply(report bundle.Report, given int) bool {
-	return slices.ContainsFunc(report.Entries[:min(given, len(report.Entries))], func(e bundle.Entry) bool { return e.Err != nil })
+	return len(report.Entries) <= given && slices.ContainsFunc(report.Entries, func(e bundle.Entry) bool { return e.Err != nil })
 }
 
 // unreported leaves out the errors that have been printed with their objects.
@@ -94,33 +92,4 @@ func unreported(err error, report bundle.Report) error {
 		return errors.Join(rest...)
 	}
 	return errors.New("not every object succeeded")
-}
-
-func (c cluster) wait(ctx context.Context, opts options, report bundle.Report, stdout io.Writer) error {
-	var objects []*unstructured.Unstructured
-	for _, entry := range report.Entries {
-		if entry.Object != nil {
-			objects = append(objects, entry.Object)
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, opts.wait)
-	defer cancel()
-	shown := map[rollout.Ref]string{}
-	waited, err := rollout.WaitAll(ctx, c.dynamic, c.mapper, objects, rollout.WaitAllOptions{
-		Client: c.typed, Explain: true,
-		Progress: func(ref rollout.Ref, status rollout.Status) {
-			// Most objects are complete from the start.
-			if line := status.String(); line != shown[ref] && (shown[ref] != "" || !status.Done()) {
-				shown[ref] = line
-				printLine(stdout, "%s: %s", ref, line)
-			}
-		},
-	})
-	if len(waited.Entries) > 0 {
-		printLine(stdout, "%d of %d rolled out", len(objects)-len(waited.Outstanding()), len(objects))
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("not rolled out after %s: %w", opts.wait, err)
-	}
-	return err
 }

@@ -42,6 +42,7 @@ func TestMistakesAreNamedBeforeAnyRequest(t *testing.T) {
 		{"-name x", 2, "PATH is required"},
 		{"-name x -wait 5 app", 2, "-wait"},
 		{"-name x -wait 1m app -dry-run", 2, "-wait does not go with"},
+		{"-name x -fail-fast app", 2, "-fail-fast needs -wait"},
 		{"-name x -delete -adopt", 2, "-adopt does not go with"},
 		{"-name x app bad.yaml", 1, "read bad.yaml, line 2: indented with a tab"},
 		{"-name x nowhere", 1, "read nowhere"},
@@ -77,7 +78,7 @@ func TestInstallPrintsALinePerObjectAndASummary(t *testing.T) {
 		output(options{dryRun: true}, secret("b")))
 	assert.Regexp(t, "^failed to apply Secret default/taken: .*\n1 failed\nNothing was pruned.\nerror: not every object succeeded\n$",
 		output(options{}, secret("taken")))
-	assert.Contains(t, output(options{delete: true}), "\n2 deleted\n")
+	assert.Contains(t, output(options{delete: true, wait: time.Minute}), "\n2 deleted\n2 of 2 gone\n")
 	assert.Contains(t, output(options{delete: true}), "There is no set shop in namespace default.")
 }
 

@@ -47,7 +47,7 @@ func TestInstallCommand(t *testing.T) {
 		}, patience, tick)
 		assert.Contains(t, install(t, 0, append(args, "-wait", patience.String())...), "\n17 unchanged, 2 skipped\n")
 		assert.Contains(t, install(t, 0, append(args, "-delete")...), "\n16 deleted, 2 skipped\n")
-		assert.Contains(t, install(t, 0, append(args, "-delete", "-allow-data-loss")...), "\n2 deleted\n")
+		assert.Contains(t, install(t, 0, append(args, "-delete", "-allow-data-loss", "-wait", patience.String())...), "\n2 of 2 gone\n")
 	})
 
 	t.Run("adopts what kubectl applied", func(t *testing.T) {
@@ -65,6 +65,9 @@ func TestInstallCommand(t *testing.T) {
 		args := []string{"-name", "set", "-namespace", cluster.Namespace(t), file(t, deployment("web", "web", "missing"))}
 		assert.NotContains(t, install(t, 0, args...), "rolled out", "only -wait waits")
 		assert.Contains(t, install(t, 1, append(args, "-wait", "1s")...), "not rolled out after 1s")
+		out := install(t, 1, append(args, "-wait", patience.String(), "-fail-fast")...)
+		assert.Contains(t, out, "ImagePullBackOff")
+		assert.NotContains(t, out, "not rolled out after")
 
 		cmd := command(t, append(args, "-wait", patience.String())...)
 		stdout, err := cmd.StdoutPipe()
