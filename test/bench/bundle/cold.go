@@ -65,18 +65,24 @@ func median(costs []cost) cost {
 
 // cold lets the installers take turns, so that all meet the same server.
 func cold(ctx context.Context, cluster *controlplane.Cluster) error {
-	if _, _, err := firstPass(ctx, cluster, sequential, 20); err != nil { // The server loads its schemas on first use.
+	if _, _, err := firstPass(ctx, cluster, plain(1), 20); err != nil { // The server loads its schemas on first use.
 		return err
 	}
-	installers := []installer{oarlock, flux(1), flux(workers), sequential}
-	costs := make([][]cost, len(installers))
+	installers := []installer{oarlock, flux(1), flux(workers), plain(1), plain(workers)}
+	costs, repeats := make([][]cost, len(installers)), make([][]cost, len(installers))
 	for range rounds {
 		for i, install := range installers {
-			c, _, err := firstPass(ctx, cluster, install, size)
+			c, namespace, err := firstPass(ctx, cluster, install, size)
 			if err != nil {
 				return err
 			}
 			costs[i] = append(costs[i], c)
+			if i == 0 || i == len(installers)-1 {
+				if c, err = pass(ctx, cluster, install, namespace, size); err != nil {
+					return err
+				}
+				repeats[i] = append(repeats[i], c)
+			}
 		}
 	}
 	work := fmt.Sprintf("Cold bundle, %d objects, %d ms added per request", size, latency.Milliseconds())
@@ -84,11 +90,17 @@ func cold(ctx context.Context, cluster *controlplane.Cluster) error {
 	row := func(against string, theirs cost, target float64) report.Row {
 		return report.Row{Work: work + ": time", Against: against, Unit: "s", Ours: ours.seconds, Theirs: theirs.seconds, MinRatio: target}
 	}
+	concurrent := fmt.Sprintf("plain server-side apply, concurrency %d", workers)
+	repeat := fmt.Sprintf("Unchanged bundle, %d objects, %d ms added per request, new process", size, latency.Milliseconds())
+	ourRepeat, plainRepeat := median(repeats[0]), median(repeats[4])
 	report.Print(
+		row(concurrent, median(costs[4]), 0),
 		row("Flux ssa, default", defaultFlux, 10),
 		row(fmt.Sprintf("Flux ssa, concurrency %d", workers), median(costs[2]), 4),
 		row("sequential server-side apply", median(costs[3]), 4),
 		report.Row{Work: work + ": requests", Against: "Flux ssa, default", Unit: "requests", Ours: ours.requests, Theirs: defaultFlux.requests},
+		report.Row{Work: repeat + ": time", Against: concurrent, Unit: "s", Ours: ourRepeat.seconds, Theirs: plainRepeat.seconds},
+		report.Row{Work: repeat + ": requests", Against: concurrent, Unit: "requests", Ours: ourRepeat.requests, Theirs: plainRepeat.requests},
 	)
 	return nil
 }

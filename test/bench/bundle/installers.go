@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/polling"
 	"github.com/fluxcd/pkg/ssa"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -72,21 +74,23 @@ func flux(concurrency int) installer {
 	}
 }
 
-func sequential(ctx context.Context, config *rest.Config, _ string, objects []*unstructured.Unstructured) error {
-	dyn, mapper, err := connect(config)
-	if err != nil {
-		return err
-	}
-	for _, obj := range objects {
-		gvk := obj.GroupVersionKind()
-		mapping, err := mapper.RESTMapping(gvk.GroupKind(), gvk.Version)
+// plain is a loop of server-side applies, with no ordering, inventory or ownership check.
+func plain(concurrency int) installer {
+	return func(ctx context.Context, config *rest.Config, _ string, objects []*unstructured.Unstructured) error {
+		dyn, mapper, err := connect(config)
 		if err != nil {
 			return err
 		}
-		resource := dyn.Resource(mapping.Resource).Namespace(obj.GetNamespace())
-		if _, err := resource.Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: "plain", Force: true}); err != nil {
-			return err
-		}
+		errs := make([]error, len(objects))
+		workqueue.ParallelizeUntil(ctx, concurrency, len(objects), func(i int) {
+			obj, gvk := objects[i], objects[i].GroupVersionKind()
+			mapping, err := mapper.RESTMapping(gvk.GroupKind(), gvk.Version)
+			if err == nil {
+				resource := dyn.Resource(mapping.Resource).Namespace(obj.GetNamespace())
+				_, err = resource.Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: "plain", Force: true})
+			}
+			errs[i] = err
+		})
+		return errors.Join(append(errs, ctx.Err())...)
 	}
-	return nil
 }

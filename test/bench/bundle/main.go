@@ -11,12 +11,15 @@ import (
 
 func main() {
 	report.Main(func(ctx context.Context) error {
+		if err := read(); err != nil {
+			return err
+		}
 		cluster, err := controlplane.Start(ctx, controlplane.Options{APIServerOnly: true})
 		if err != nil {
 			return err
 		}
 		defer cluster.Stop()
-		for _, measure := range []func(context.Context, *controlplane.Cluster) error{cold, growth, unchanged} {
+		for _, measure := range []func(context.Context, *controlplane.Cluster) error{cold, growth, unchanged, removeNamespace} {
 			if err := measure(ctx, cluster); err != nil {
 				return err
 			}
