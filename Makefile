@@ -3,7 +3,7 @@
 .PHONY: test race vet lint api e2e bench soak fuzz cluster
 
 MODULES := . ctrlruntime test examples/controllerruntime
-SUITES ?= apply bundle cache status references
+SUITES ?= apply bundle cache outage status references
 FUZZTIME ?= 1m
 GOLANGCI_LINT ?= golangci-lint
 
@@ -35,7 +35,7 @@ api:
 e2e:
 	@test -n "$(OARLOCK_BUNDLES)" || echo "OARLOCK_BUNDLES is not set: the tests on published manifests will be skipped (see CONTRIBUTING.md)."
 	cd test && export OARLOCK_RELEASE="$$(../.ci/release)" && \
-		go test -count=1 -p 1 -parallel 8 -timeout 30m $(E2EFLAGS) ./e2e/... && \
+		go test -count=1 -p 1 -parallel 8 -timeout 30m $(E2EFLAGS) ./faults ./e2e/... && \
 		go test -count=1 -race -run TwentyGoroutines ./e2e/apply
 
 bench:

@@ -30,7 +30,7 @@ func onServer(ctx context.Context) error {
 	defer etcd.Close()
 
 	s := &seeder{cluster: cluster, etcd: etcd}
-	for _, step := range []func(context.Context) error{s.learn, s.outage, s.manyReplicas, s.fewReplicas, s.randomValues} {
+	for _, step := range []func(context.Context) error{s.learn, s.manyReplicas, s.fewReplicas, s.randomValues} {
 		if err := step(ctx); err != nil {
 			return err
 		}
