@@ -24,6 +24,7 @@ const (
 	shortWatchesPerList = 4
 	// Even watches that bring something new start no closer together than this.
 	minWatchInterval = time.Second
+	minProbation     = 500 * time.Millisecond
 )
 
 // shortWatches counts the short watches in a row. One may be chance. More mean that no changes are coming
@@ -35,6 +36,15 @@ type shortWatches struct {
 }
 
 func (w shortWatches) repeated() bool { return w.count > 1 || w.expired > 1 }
+
+// probation is how long a watch without events must stay open before it clears a failure. A restarted server
+// accepts a watch first, and only then says that its resourceVersion is too old.
+func (w shortWatches) probation() time.Duration {
+	if w.count > 1 {
+		return minProbation + 2*w.lastDuration
+	}
+	return minProbation
+}
 
 // ended returns when the reflector may go on. err is the reason for the end, or nil.
 func (s *stream) ended(ctx context.Context, err error) {

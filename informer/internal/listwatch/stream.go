@@ -11,9 +11,6 @@ import (
 )
 
 const (
-	// After a failure, a watch without events must stay open this long before the failure is cleared. A
-	// restarted server accepts a watch first, and only then says that its resourceVersion is too old.
-	probation = 500 * time.Millisecond
 	// A streamed list that sends nothing for this long is given up for a plain list.
 	listStall = 20 * time.Second
 	// The server ends a watch at the timeout that was asked for. If it is this much later, the connection is dead.
@@ -74,7 +71,7 @@ func (s *stream) relay(ctx context.Context) error {
 	case s.listing:
 		stalled = time.After(listStall)
 	case s.lw.status.failing():
-		proved, silent = time.After(probation+2*s.lw.shortWatches.lastDuration), time.After(bookmarkOverdue)
+		proved, silent = time.After(s.lw.shortWatches.probation()), time.After(bookmarkOverdue)
 	default:
 		s.lw.status.watching()
 	}

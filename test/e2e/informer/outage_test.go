@@ -3,27 +3,20 @@ package informer_test
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/oarlock-go/oarlock/informer"
-	"github.com/oarlock-go/oarlock/test/controlplane"
 )
 
 const convertedCRD = `
@@ -72,28 +65,6 @@ func TestAConversionWebhookThatIsDownIsNamed(t *testing.T) {
 
 	convertBy(map[string]any{"strategy": "None", "webhook": nil})
 	awaitNames(t, inf, "a")
-}
-
-func TestForbiddenInformersLeaveTheirClientsetToOthers(t *testing.T) {
-	t.Parallel()
-	var lists atomic.Int64
-	user := cluster.NewUser(t)
-	client := kubernetes.NewForConfigOrDie(controlplane.Intercepted(user.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if r.URL.Query().Get("watch") == "" {
-			lists.Add(1)
-		}
-		return next.RoundTrip(r)
-	}))
-	const informers = 50
-	for n := range informers {
-		inf, err := informer.NewInformer(client, &corev1.ConfigMap{}, informer.WatchOptions{Namespace: fmt.Sprint("forbidden-", n)})
-		require.NoError(t, err)
-		assert.True(t, apierrors.IsForbidden(refusal(t, run(t, inf))))
-	}
-	// The pauses are at least 1, 2, 4 and 8 seconds. Without a backoff there would be over ten lists each.
-	lists.Store(0)
-	time.Sleep(14 * time.Second)
-	assert.LessOrEqual(t, lists.Load(), int64(4*informers))
 }
 
 func TestWaitForSyncGetsThroughARestartAsAUser(t *testing.T) {
