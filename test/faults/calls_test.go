@@ -10,14 +10,17 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle"
 	"github.com/oarlock-go/oarlock/informer"
+	"github.com/oarlock-go/oarlock/informer/enqueue"
 	"github.com/oarlock-go/oarlock/rollout"
 	"github.com/oarlock-go/oarlock/test/simulated"
 )
@@ -33,7 +36,8 @@ type call struct {
 	finish func(*simulated.Server)
 	// returnsOn names the faults that end the call. It outlasts all others.
 	returnsOn []string
-	inFlight  int // requests at one time, if more than one
+	// noErrorOn names a fault that is an ordinary answer to the call.
+	noErrorOn string
 }
 
 var deployments = appsv1.SchemeGroupVersion.WithResource("deployments")
@@ -44,11 +48,32 @@ func calls() []call {
 		{name: "typed informer", finish: rollOut, run: func(ctx context.Context, config *rest.Config) error {
 			return untilRolledOut(informer.NewInformer(kubernetes.NewForConfigOrDie(config), &appsv1.Deployment{}, informer.WatchOptions{}))(ctx)
 		}},
+		{name: "packed informer", finish: rollOut, run: func(ctx context.Context, config *rest.Config) error {
+			return untilRolledOut(informer.NewInformer(kubernetes.NewForConfigOrDie(config), &appsv1.Deployment{}, informer.WatchOptions{Packed: true}))(ctx)
+		}},
 		{name: "metadata informer", finish: rollOut, run: func(ctx context.Context, config *rest.Config) error {
 			return untilRolledOut(informer.NewMetadataInformer(metadata.NewForConfigOrDie(config), deployments, informer.WatchOptions{}))(ctx)
 		}},
 		{name: "dynamic informer", finish: rollOut, run: func(ctx context.Context, config *rest.Config) error {
 			return untilRolledOut(informer.NewDynamicInformer(dynamic.NewForConfigOrDie(config), deployments, informer.WatchOptions{}))(ctx)
+		}},
+		{name: "custom informer", finish: rollOut, run: func(ctx context.Context, config *rest.Config) error {
+			return untilRolledOut(informer.NewCustomInformer(dynamic.NewForConfigOrDie(config), deployments, &appsv1.Deployment{}, informer.WatchOptions{}))(ctx)
+		}},
+		{name: "optional informer", finish: rollOut, noErrorOn: "404", run: func(ctx context.Context, config *rest.Config) error {
+			return untilRolledOut(informer.NewDynamicInformer(dynamic.NewForConfigOrDie(config), deployments, informer.WatchOptions{Optional: true}))(ctx)
+		}},
+		{name: "MultiNamespace", finish: rollOut, run: func(ctx context.Context, config *rest.Config) error {
+			m, err := informer.NewMultiNamespace(func(opts informer.WatchOptions) (*informer.Informer[*appsv1.Deployment], error) {
+				return informer.NewInformer(kubernetes.NewForConfigOrDie(config), &appsv1.Deployment{}, opts)
+			}, informer.WatchOptions{})
+			if err == nil {
+				err = m.SetNamespaces(namespace)
+			}
+			return untilRolledOut(m, err)(ctx)
+		}},
+		{name: "Referenced", finish: rollOut, run: func(ctx context.Context, config *rest.Config) error {
+			return untilRolledOut(newReferenced(config))(ctx)
 		}},
 		{name: "Wait", finish: rollOut, returnsOn: refusals, run: func(ctx context.Context, config *rest.Config) error {
 			_, err := rollout.Wait(ctx, kubernetes.NewForConfigOrDie(config).AppsV1().Deployments(namespace), web(), rollout.WaitOptions{})
@@ -58,9 +83,14 @@ func calls() []call {
 			_, err := rollout.WaitAll(ctx, dynamic.NewForConfigOrDie(config), simulated.Mapper, []*appsv1.Deployment{web()}, rollout.WaitAllOptions{})
 			return err
 		}},
-		// A single apply leaves retries to its caller's work queue.
-		{name: "CreateOrUpdate", returnsOn: allBut("silent"), run: func(ctx context.Context, config *rest.Config) error {
-			ctx, cancel := context.WithTimeout(ctx, outage)
+		// To this wait, a resource that is not served has no objects left.
+		{name: "WaitDeleted", finish: func(s *simulated.Server) { s.Delete(web()) }, returnsOn: []string{"401", "403"}, noErrorOn: "404", run: func(ctx context.Context, config *rest.Config) error {
+			_, err := rollout.WaitDeleted(ctx, dynamic.NewForConfigOrDie(config), simulated.Mapper, []*appsv1.Deployment{web()}, rollout.WaitDeletedOptions{})
+			return err
+		}},
+		// A single apply leaves retries to its caller's work queue, and a silent server to its caller's deadline.
+		{name: "CreateOrUpdate", returnsOn: allFaults(), run: func(ctx context.Context, config *rest.Config) error {
+			ctx, cancel := context.WithTimeout(ctx, 12*time.Second)
 			defer cancel()
 			_, err := apply.CreateOrUpdate(ctx, kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(namespace), settings(), apply.Options{FieldManager: "test"})
 			return err
@@ -72,14 +102,19 @@ func calls() []call {
 			}
 			return err
 		}},
+		{name: "bundle Delete", returnsOn: []string{"401", "403", "410", "garbage"}, noErrorOn: "404", run: func(ctx context.Context, config *rest.Config) error {
+			b, err := newBundle(config)
+			if err == nil {
+				_, err = b.Delete(ctx, bundle.DeleteOptions{})
+			}
+			return err
+		}},
 	}
 }
 
-func allBut(except string) (names []string) {
+func allFaults() (names []string) {
 	for _, f := range faults() {
-		if f.name != except {
-			names = append(names, f.name)
-		}
+		names = append(names, f.name)
 	}
 	return names
 }
@@ -122,6 +157,37 @@ type cache[T informer.Object] interface {
 	Err() error
 }
 
+// referenced is a cache of the one Deployment that a ConfigMap names. The ConfigMap is on a fake, which never fails.
+type referenced struct {
+	*informer.Referenced[*appsv1.Deployment]
+	referrers *informer.Informer[*corev1.ConfigMap]
+}
+
+func newReferenced(config *rest.Config) (r referenced, err error) {
+	if r.referrers, err = informer.NewInformer(fake.NewClientset(settings()), &corev1.ConfigMap{}, informer.WatchOptions{}); err != nil {
+		return r, err
+	}
+	r.Referenced, err = informer.NewReferenced(kubernetes.NewForConfigOrDie(config), r.referrers, enqueue.Reference[*corev1.ConfigMap, *appsv1.Deployment]{
+		Targets: func(*corev1.ConfigMap) []enqueue.Target { return []enqueue.Target{{Name: "web"}} },
+	}, func(types.NamespacedName) {}, informer.ReferencedOptions{})
+	return r, err
+}
+
+func (r referenced) RunWithContext(ctx context.Context) {
+	var wg sync.WaitGroup
+	wg.Go(func() { r.referrers.RunWithContext(ctx) })
+	r.Referenced.RunWithContext(ctx)
+	wg.Wait()
+}
+
+// Get never reads through to the server, so that only the cache's own requests are counted.
+func (r referenced) Get(string, string) (*appsv1.Deployment, error) {
+	if cached := r.List(); len(cached) > 0 {
+		return cached[0], nil
+	}
+	return nil, errors.New("not cached")
+}
+
 // untilRolledOut runs a cache until it is fresh and shows the change that rollOut makes.
 func untilRolledOut[T informer.Object, C cache[T]](c C, err error) func(context.Context) error {
 	return func(ctx context.Context) error {
@@ -137,7 +203,7 @@ func untilRolledOut[T informer.Object, C cache[T]](c C, err error) func(context.
 			select {
 			case <-ctx.Done():
 				return errors.Join(c.Err(), errors.New("the cache does not show the change"))
-			case <-time.After(100 * time.Millisecond):
+			case <-time.After(250 * time.Millisecond):
 			}
 			if obj, err := c.Get(namespace, "web"); err == nil && obj.GetLabels()["rolled-out"] != "" && c.Err() == nil {
 				return nil

@@ -22,7 +22,7 @@ type fault struct {
 	name     string
 	fault    simulated.Fault
 	cause    string        // a pattern that the reported error must match
-	requests int           // at most, in ten minutes, for each request that the call has in flight
+	requests int           // at most, in ten minutes
 	recovery time.Duration // at most, from the end of the fault
 	// comeBack, if set, is what the server does before it is healthy again.
 	comeBack func(*simulated.Server)
@@ -39,14 +39,14 @@ func faults() []fault {
 		{name: "403", fault: simulated.Answers(http.StatusForbidden, 0), cause: "simulated 403", requests: answered, recovery: slowly},
 		{name: "404", fault: simulated.Answers(http.StatusNotFound, 0), cause: "simulated 404", requests: answered, recovery: slowly},
 		// A new list follows, which has a pause of its own.
-		{name: "410", fault: simulated.Answers(http.StatusGone, 0), cause: "simulated 410", requests: answered, recovery: 2 * slowly},
+		{name: "410", fault: simulated.Answers(http.StatusGone, 0), cause: "simulated 410", requests: answered, recovery: 80 * time.Second},
 		{name: "429", fault: simulated.Answers(http.StatusTooManyRequests, 0), cause: "simulated 429", requests: answered, recovery: slowly},
 		{name: "429 with Retry-After", fault: simulated.Answers(http.StatusTooManyRequests, 1), cause: "simulated 429", requests: answered, recovery: slowly},
 		{name: "500", fault: simulated.Answers(http.StatusInternalServerError, 0), cause: "simulated 500", requests: answered, recovery: slowly},
 		{name: "503", fault: simulated.Answers(http.StatusServiceUnavailable, 0), cause: "simulated 503", requests: answered, recovery: slowly},
 		{name: "504", fault: simulated.Answers(http.StatusGatewayTimeout, 0), cause: "simulated 504", requests: answered, recovery: slowly},
-		{name: "garbage", fault: simulated.Garbage, cause: "invalid character|json parse error|cannot unmarshal", requests: answered, recovery: 2 * slowly},
-		{name: "cut", fault: simulated.Cut, cause: "stream error", requests: answered, recovery: 2 * slowly},
+		{name: "garbage", fault: simulated.Garbage, cause: "invalid character|json parse error|cannot unmarshal|malformed response", requests: answered, recovery: 80 * time.Second},
+		{name: "cut", fault: simulated.Cut, cause: "stream error", requests: answered, recovery: 80 * time.Second},
 		{name: "restart", fault: simulated.Stopped, cause: "connection refused", requests: 520, recovery: 5 * time.Second, comeBack: func(s *simulated.Server) {
 			s.Fail(simulated.Answers(http.StatusForbidden, 0)) // until it has loaded its roles
 			time.Sleep(4 * time.Second)
@@ -112,9 +112,14 @@ func TestALastingFaultCostsFewRequestsAndIsReported(t *testing.T) {
 		start := time.Now()
 		<-a.done
 
+		requests := s.Requests()
+		t.Logf("%d requests of %d", requests, f.requests)
+		assert.LessOrEqual(t, requests, f.requests)
+		if f.name == c.noErrorOn {
+			return
+		}
 		require.Error(t, a.err)
 		assert.Regexp(t, f.cause, a.err.Error())
-		assert.LessOrEqual(t, s.Requests(), f.requests*max(c.inFlight, 1))
 		if slices.Contains(c.returnsOn, f.name) {
 			assert.Less(t, time.Since(start), 15*time.Second, "the call returns this error to its caller")
 		} else {
@@ -143,6 +148,7 @@ func TestEveryCallRecoversOnceTheFaultEnds(t *testing.T) {
 		}
 		<-a.done
 		require.NoError(t, a.err)
+		t.Logf("recovered in %.1f s of %.0f", time.Since(start).Seconds(), f.recovery.Seconds())
 		assert.LessOrEqual(t, time.Since(start), f.recovery)
 	})
 }
