@@ -15,12 +15,15 @@ import (
 // defaults or normalizes a value so that it cannot be compared locally: that
 // costs one apply that changes nothing, which [Cached] saves.
 //
+// If another writer's field makes the result invalid, such as a second source for
+// one of desired's volumes, that field is removed, and no other.
+//
 // In a typed object, a zero value that its JSON tag omits counts as not set.
 // Status and the metadata that the server sets are ignored. An object from a Get
 // works, but then every field in it is one that you set.
 //
 // A race with another writer is retried for a few seconds. The errors to test
-// for are [ErrNotOwned], [ErrImmutable], [ErrTerminating], [LostError] and the server's own.
+// for are [ErrNotOwned], [ImmutableError], [ErrTerminating], [LostError] and the server's own.
 func CreateOrUpdate[T Object](ctx context.Context, c Client[T], desired T, opts Options) (Result[T], error) {
 	server, cached, hook := unwrap(c)
 	r, err := engine.NewRequest(server, hook, desired, engine.Options(opts))

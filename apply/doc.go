@@ -11,7 +11,10 @@
 //
 // Each call prunes what a struct leaks, such as status and zero values, reads the
 // live object, decides from its managedFields whether anything would change,
-// and only then sends one server-side apply. It writes no annotation.
+// and only then sends one server-side apply. It writes no annotation. Where the
+// server refuses to merge a valid object, as after someone has renumbered one of
+// its ports, the call replaces the part that is in the way. So if the server would
+// create the object, the call converges to it, or returns an [ImmutableError].
 //
 // # Clients
 //

@@ -9,14 +9,17 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/applytest"
@@ -184,4 +187,43 @@ func ExampleLostError() {
 	}
 	fmt.Println(result.Action, err)
 	// Output: Created <nil>
+}
+
+// IfAbsent lets a later release add a generated key, and keeps the earlier one.
+func ExampleOptions_ifAbsent() {
+	ctx, secrets := context.Background(), fake.NewClientset().CoreV1().Secrets("shop")
+	for _, keys := range [][]string{{"password"}, {"password", "token"}, {"password", "token"}} {
+		desired := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "database"}, StringData: map[string]string{}}
+		opts := apply.Options{FieldManager: "shop-operator"}
+		for _, key := range keys {
+			desired.StringData[key] = rand.Text()
+			opts.IfAbsent = append(opts.IfAbsent, "data."+key)
+		}
+		result, err := apply.CreateOrUpdate(ctx, secrets, desired, opts)
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(result.Action, result.Changed)
+	}
+	// Output:
+	// Created []
+	// Updated [data.token]
+	// Unchanged []
+}
+
+// The paths let you recreate an object for some changes only. A fake refuses nothing, so this one is told to.
+func ExampleImmutableError() {
+	desired := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
+	client := fake.NewClientset(desired)
+	client.PrependReactor("patch", "services", func(clienttesting.Action) (bool, runtime.Object, error) {
+		cause := field.Invalid(field.NewPath("spec", "clusterIP"), "None", "field is immutable")
+		return true, nil, apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, "web", field.ErrorList{cause})
+	})
+
+	desired.Spec.ClusterIP = corev1.ClusterIPNone
+	_, err := apply.CreateOrUpdateService(context.Background(), client, desired, apply.Options{FieldManager: "shop-operator"})
+	if immutable, ok := errors.AsType[*apply.ImmutableError](err); ok {
+		fmt.Println(immutable.Paths)
+	}
+	// Output: [spec.clusterIP]
 }

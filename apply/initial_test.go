@@ -44,3 +44,31 @@ func TestInitialMayNameAKeyThatIsOptionalOrOnlyLive(t *testing.T) {
 	next.StringData = map[string]string{"user": "admin"}
 	assert.Equal(t, "first", string(mustApply(t, secrets, next, withInitial("data.password"), apply.Updated).Object.Data["password"]))
 }
+
+func TestIfAbsentFillsInAKeyOnce(t *testing.T) {
+	f := newCachedFixture(t, fake.NewClientset())
+	opts := apply.Options{FieldManager: "ours", IfAbsent: []string{"data.first", "data.second"}}
+	write := func(want apply.Action, pairs ...string) map[string]string {
+		t.Helper()
+		defer f.sync()
+		return mustApply(t, f.cached, configMap(pairs...), opts, want).Object.Data
+	}
+	write(apply.Created, "first", "1")
+	assert.Equal(t, map[string]string{"first": "1", "second": "2"}, write(apply.Updated, "first", "2", "second", "2"))
+	verbs(f.client)
+	assert.Equal(t, map[string]string{"first": "1", "second": "2"}, write(apply.Unchanged, "first", "3", "second", "3"))
+	assert.Equal(t, []string{"get"}, verbs(f.client), "only the test's own read")
+
+	edit(t, f.direct, `{"data":{"first":"theirs"}}`)
+	f.sync()
+	assert.Equal(t, "theirs", write(apply.Unchanged, "first", "4", "second", "4")["first"])
+	edit(t, f.direct, `{"data":{"first":null}}`)
+	f.sync()
+	assert.Equal(t, map[string]string{"first": "5", "second": "2"}, write(apply.Updated, "first", "5", "second", "5"))
+}
+
+func TestAPathCannotBeBothInitialAndIfAbsent(t *testing.T) {
+	opts := apply.Options{FieldManager: "ours", Initial: []string{"data.a"}, IfAbsent: []string{"data.a"}}
+	_, err := apply.CreateOrUpdateConfigMap(t.Context(), fake.NewClientset(), configMap("a", "1"), opts)
+	assert.ErrorContains(t, err, "in Options.Initial too")
+}

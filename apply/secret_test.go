@@ -3,8 +3,10 @@ package apply_test
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"syscall"
 	"testing"
 
@@ -12,6 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/ktesting"
@@ -82,4 +87,38 @@ func TestAKeyWithNilBytesIsSet(t *testing.T) {
 	desired := &corev1.Secret{ObjectMeta: meta(), Data: map[string][]byte{"tls.crt": nil}}
 	assert.Contains(t, mustApply(t, secrets, desired, ours, apply.Created).Object.Data, "tls.crt")
 	mustApply(t, secrets, desired, ours, apply.Unchanged)
+}
+
+// A word that is hidden in a text which the reader knows is a word given away.
+func TestRedactionLeavesNothingToInfer(t *testing.T) {
+	secrets := corev1.Resource("secrets")
+	refused := &url.Error{Op: "Patch", URL: "https://127.0.0.1/api/v1/namespaces/ns/secrets/postgres-creds", Err: &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}}
+	for _, cause := range []error{
+		refused,
+		apierrors.NewServiceUnavailable("the server is currently unable to handle the request"),
+		apierrors.NewForbidden(secrets, "postgres-creds", errors.New("exceeded quota: postgres, requested: secrets=1")),
+		apierrors.NewBadRequest(`admission webhook "labels.example.com" denied the request: postgres-creds has no owner`),
+		apierrors.NewInvalid(schema.GroupKind{Kind: "Secret"}, "postgres-creds", field.ErrorList{field.Required(field.NewPath("data").Key("username"), "")}),
+		apierrors.NewInvalid(schema.GroupKind{Kind: "Secret"}, "postgres-creds", field.ErrorList{field.Forbidden(field.NewPath("data"), "field is immutable when `immutable` is set")}),
+	} {
+		var texts []string
+		for _, values := range [][]string{{"postgres", "request", "immutable", "data", "user"}, {"q1", "q2", "q3", "q4", "q5"}} {
+			desired := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "postgres-creds"}}
+			client := fake.NewClientset(desired)
+			desired.StringData = map[string]string{"username": values[0], "a": values[1], "b": values[2], "c": values[3], "d": values[4]}
+			failing(client, "patch", cause)
+			_, err := apply.CreateOrUpdateSecret(t.Context(), client, desired, ours)
+			assert.ErrorIs(t, err, cause)
+			assert.Equal(t, errors.Is(cause, refused), errors.As(err, new(*net.OpError)))
+			texts = append(texts, err.Error())
+		}
+		assert.Equal(t, texts[1], texts[0], "the text must not depend on the values")
+	}
+}
+
+func TestAValueThatIsAlsoTheNameIsHiddenWhereItIsEchoed(t *testing.T) {
+	client := fake.NewClientset()
+	failing(client, "patch", apierrors.NewForbidden(corev1.Resource("secrets"), "app", errors.New("policy denied request: app is too weak")))
+	_, err := apply.CreateOrUpdateSecret(t.Context(), client, secret("app"), ours)
+	assert.EqualError(t, err, `apply Secret ns/app: secrets "app" is forbidden: policy denied request: [redacted] is too weak`)
 }

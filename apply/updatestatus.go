@@ -37,8 +37,8 @@ func UpdateStatus[T Object](ctx context.Context, c Client[T], desired T, opts Op
 	fail := func(err error) (Result[T], error) {
 		return Result[T]{}, fmt.Errorf("update the status of %s: %w", object.Describe(r.GVK.Kind, desired.GetNamespace(), desired.GetName()), err)
 	}
-	if len(opts.Initial) > 0 || opts.Recreate || opts.Owner != nil {
-		return fail(errors.New("the object is never created, so Options.Initial, Recreate and Owner cannot apply"))
+	if len(opts.Initial)+len(opts.IfAbsent) > 0 || opts.Recreate || opts.Owner != nil {
+		return fail(errors.New("the object is never created, so Options.Initial, IfAbsent, Recreate and Owner cannot apply"))
 	}
 	check := memo.BeginStatus(cached, r)
 	defer check.End()

@@ -145,4 +145,3 @@ func shallowCopy[T apply.Object](obj T) T {
 	}
 	return clone
 }
-

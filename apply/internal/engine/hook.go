@@ -45,17 +45,12 @@ type hooked[T Object] struct {
 	hook Hook[T]
 }
 
-// notAdmitted marks the error of a Hook's Admit, which is neither retried nor redacted.
-type notAdmitted struct{ error }
-
-func (n notAdmitted) Unwrap() error { return n.error }
-
 func (h Hook[T]) admit(live T, found bool) error {
 	if h.Admit == nil {
 		return nil
 	}
 	if err := h.Admit(live, found); err != nil {
-		return final{notAdmitted{err}}
+		return final{err}
 	}
 	return nil
 }

@@ -93,7 +93,7 @@ func (r recreation[T]) delete(ctx context.Context) error {
 func (r recreation[T]) remove(ctx context.Context) error {
 	var accepted, uncertain bool // a delete succeeded; a delete may have
 	var refusal error
-	err := persist(ctx, func(ctx context.Context) error {
+	err := persist(ctx, false, func(ctx context.Context) error {
 		var deleteErr error
 		if !accepted {
 			deleteErr = r.delete(ctx)
@@ -131,11 +131,11 @@ func (r recreation[T]) createReplacement(ctx context.Context) (created T, err er
 	// A Job is never put back, because that would run it again. So a refusal is not final for it.
 	restorable := !r.Desired.is("Job.batch")
 	var taken bool // another writer has created the object first
-	_ = persist(ctx, func(ctx context.Context) error {
+	_ = persist(ctx, restorable, func(ctx context.Context) error {
 		if created, err = r.create(ctx, &r.old.State, true); isRace(err) {
 			created, taken, err = r.resume(ctx)
 		}
-		if taken || restorable && isRefusal(err) {
+		if taken {
 			return nil
 		}
 		return err
@@ -185,7 +185,7 @@ func (r recreation[T]) restore(ctx context.Context) error {
 	previous.SetGroupVersionKind(r.GVK)
 	previous.SetManagedFields(r.old.entries)
 	var existing *Snapshot[T]
-	err := persist(ctx, func(ctx context.Context) error {
+	err := persist(ctx, false, func(ctx context.Context) error {
 		_, err := r.server.post(ctx, previous.Object, r.Options.FieldManager, false)
 		if err == nil {
 			return nil

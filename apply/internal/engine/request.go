@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/oarlock-go/oarlock/apply/internal/mark"
-	"github.com/oarlock-go/oarlock/apply/internal/redact"
 	"github.com/oarlock-go/oarlock/internal/kind"
 	"github.com/oarlock-go/oarlock/internal/object"
 )
@@ -50,6 +49,9 @@ func NewRequest[T Object](c Client[T], hook Hook[T], desired T, opts Options) (*
 	case slices.Contains(opts.Adopt, ""):
 		err = errors.New("an entry of Options.Adopt is empty")
 	default:
+		if r.GVK.GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
+			c = secretClient[T]{c, r}
+		}
 		r.server = server[T]{client: c, like: desired, kind: r.GVK.Kind, opts: &r.Options}
 		return r, r.claimForOwner()
 	}
@@ -122,15 +124,7 @@ func (r *Request[T]) Admit(obj T) error {
 	return nil
 }
 
-// Wrap names the object in err, and removes a Secret's values from it.
+// Wrap names the object in err.
 func (r *Request[T]) Wrap(err error) error {
-	_, fromHook := errors.AsType[notAdmitted](err)
-	switch {
-	case !r.Desired.is("Secret") || fromHook || errors.Is(err, ErrNotOwned) || errors.Is(err, ErrTerminating):
-	case r.Last != nil:
-		err = redact.Error(err, r.Desired.body, r.Last.Content)
-	default:
-		err = redact.Error(err, r.Desired.body)
-	}
 	return fmt.Errorf("apply %s: %w", object.Describe(cmp.Or(r.GVK.Kind, "object"), r.Object.GetNamespace(), r.Object.GetName()), explainPath(err))
 }

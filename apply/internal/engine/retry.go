@@ -72,23 +72,26 @@ const (
 	attemptTimeout = 20 * time.Second // leaves time for another attempt if a request gets no answer
 )
 
-// persist repeats attempt until it returns nil or stepTimeout has passed, whether
-// or not ctx has ended. It returns the last attempt's error.
-func persist(ctx context.Context, attempt func(context.Context) error) error {
+// persist repeats attempt until it returns nil or stepTimeout has passed, whether or
+// not ctx has ended. It returns the last attempt's error. If refusalIsFinal is set, it
+// stops at a refusal, unless that is the passing one of a server that is starting.
+func persist(ctx context.Context, refusalIsFinal bool, attempt func(context.Context) error) (last error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
 	defer cancel()
-	backoff := retry.Backoff{Initial: 20 * time.Millisecond, Max: 750 * time.Millisecond}
-	for {
+	budget := retry.Budget{Limit: stepTimeout, MaxDelay: time.Second}
+	_ = budget.Do(ctx, func() error {
 		attemptCtx, cancel := context.WithTimeout(ctx, attemptTimeout)
+		defer cancel()
 		err := attempt(attemptCtx)
-		cancel()
-		delay := backoff.Delay(err)
-		// An attempt that the deadline cut short would hide the real cause.
-		if deadline, _ := ctx.Deadline(); err == nil || time.Until(deadline) < 2*delay {
+		if err == nil || last == nil || ctx.Err() == nil {
+			last = err // an attempt that the deadline cut short would hide the real cause
+		}
+		if err == nil || refusalIsFinal && isRefusal(err) {
 			return err
 		}
-		time.Sleep(delay)
-	}
+		return retry.Transient(err)
+	})
+	return last
 }
 
 // isRefusal reports whether the server has judged the request itself, and said no.

@@ -47,7 +47,7 @@ func (s *server[T]) tryClusterIP(ctx context.Context, ip string) error {
 	}
 
 	var existed bool
-	err := persist(ctx, func(ctx context.Context) error {
+	err := persist(ctx, false, func(ctx context.Context) error {
 		err := s.client.Delete(ctx, name, metav1.DeleteOptions{})
 		if existed = err == nil; apierrors.IsNotFound(err) {
 			return nil

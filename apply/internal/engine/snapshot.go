@@ -45,6 +45,10 @@ func (s State) others() fieldset.Set {
 // all returns the fields that anyone owns. It shows how the object's lists are keyed.
 func (s State) all() fieldset.Set { return s.Applied.Union(s.others()) }
 
+func fieldsOf(entry metav1.ManagedFieldsEntry) fieldset.Set {
+	return fieldset.Of([]metav1.ManagedFieldsEntry{entry}, func(metav1.ManagedFieldsEntry) bool { return true })
+}
+
 // changedPaths returns the paths at which the manager's write changed the content.
 func changedPaths(before, after State) []string {
 	ours := before.Applied.Union(fieldset.Of(after.entries, after.manager.wrote))

@@ -197,10 +197,6 @@ func (w statusWriter) adopts(entry metav1.ManagedFieldsEntry) bool {
 	return slices.Contains(w.adopt, entry.Manager) && !w.applied(entry) && fieldsOf(entry).Field(statusField) != nil
 }
 
-func fieldsOf(entry metav1.ManagedFieldsEntry) fieldset.Set {
-	return fieldset.Of([]metav1.ManagedFieldsEntry{entry}, func(metav1.ManagedFieldsEntry) bool { return true })
-}
-
 // adoptedEntries moves the status fields of the adopted managers into the writer's entry. Their other fields stay theirs.
 func (w statusWriter) adoptedEntries(entries []metav1.ManagedFieldsEntry, apiVersion string) (adopted []metav1.ManagedFieldsEntry, _ error) {
 	var status fieldset.Set

@@ -61,7 +61,15 @@ func (c *Check[T]) IsRepeat() bool {
 	if !c.inCache {
 		return false
 	}
-	entry, _ := c.lookup(c.cached)
+	entry, state := c.lookup(c.cached)
+	if entry.CacheKeepsManagers && !c.cacheHasManagers() {
+		c.inCache = false
+		return false
+	}
+	if state == Known && !entry.CacheKeepsManagers && c.cacheHasManagers() {
+		entry.CacheKeepsManagers = true
+		c.call.Observed(c.client.keyOf(c.cached), entry)
+	}
 	switch version := c.cached.GetResourceVersion(); {
 	case entry.Input != c.input || !c.cacheHasSeen(entry):
 		return false
@@ -75,6 +83,8 @@ func (c *Check[T]) IsRepeat() bool {
 	}
 	return true
 }
+
+func (c *Check[T]) cacheHasManagers() bool { return c.inCache && len(c.cached.GetManagedFields()) > 0 }
 
 // cacheHasSeen reports whether the cached object is no older than entry, as far as can be told.
 func (c *Check[T]) cacheHasSeen(entry Entry) bool {
@@ -128,7 +138,9 @@ func (c *Check[T]) Unchanged(live *engine.Snapshot[T]) bool {
 	if state == Invalidated || c.request.MustAdopt(live.Object) || c.request.Desired.FillsIn(live.State) {
 		return false
 	}
-	if state == Known && entry.Desired == c.desiredSum() && entry.UID == live.Object.GetUID() {
+	// Only an apply brings back the ownership that was wiped, without which no field can be dropped.
+	wiped := live == c.request.Last && live.Applied == nil && engine.FromRealServer(live.Object) && entry.CacheKeepsManagers
+	if state == Known && !wiped && entry.Desired == c.desiredSum() && entry.UID == live.Object.GetUID() {
 		if entry.Content == contentSum(live.Object) || live.Applied != nil && entry.Owned == ownedSum(live.State) {
 			return true
 		}

@@ -88,6 +88,8 @@ func (c *Check[T]) entry(live *engine.Snapshot[T]) Entry {
 		Owned:   ownedSum(live.State),
 		Content: contentSum(live.Object),
 		Expires: c.client.expiry(),
+
+		CacheKeepsManagers: c.cacheHasManagers(),
 	}
 	if engine.FromRealServer(live.Object) {
 		entry.ResourceVersion = live.Object.GetResourceVersion()

@@ -29,6 +29,9 @@ type Entry struct {
 	ResourceVersion string // empty where it cannot be relied on to change
 	Owned, Content  Sum    // the manager's fields with their values, and all values
 	Expires         time.Time
+	// CacheKeepsManagers is set once the cache has shown the object with managedFields.
+	// If they are then missing, they were wiped on the server, and not by the cache.
+	CacheKeepsManagers bool
 }
 
 // State is what a Table knows of an object.

@@ -1,141 +1,77 @@
 // Package redact keeps a Secret's values out of errors that echo them.
+//
+// Hiding a word in a text that the reader knows would give that word away. So only
+// text that can quote a request is touched, and never the names that an error is about.
 package redact
 
 import (
-	"encoding/base64"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"regexp"
-	"strconv"
-	"strings"
+	"net/url"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-const (
-	// window is the shortest part of a longer value that counts as an echo.
-	window = 8
-	// A value shorter than minSubstring counts only as a whole word, since it occurs in most texts.
-	minSubstring = 4
-	mark         = "[redacted]"
-)
-
-// Error returns err without the values of the given Secret contents. The
-// result keeps err's API status and answers errors.Is, but cannot be unwrapped
-// to the original text.
+// Error returns err, the error of one request, without the values of the given
+// Secret contents. An error that echoes none is returned as it is. Otherwise the
+// result answers errors.Is as err does, and unwraps to as much of its chain as is clean.
 func Error(err error, secrets ...map[string]any) error {
-	var forms []string
-	for _, secret := range secrets {
-		for name, value := range secret {
-			if name != "metadata" && name != "type" && name != "kind" && name != "apiVersion" && name != "immutable" {
-				forms = appendForms(forms, value)
-			}
-		}
+	if err == nil {
+		return nil
 	}
-	clean := &redacted{text: scrub(err.Error(), forms), is: func(target error) bool { return errors.Is(err, target) }}
-
 	var apiStatus apierrors.APIStatus
-	if !errors.As(err, &apiStatus) && clean.text == err.Error() {
-		return err // such as a network error, whose type callers inspect
+	if !errors.As(err, &apiStatus) {
+		return otherError(err, newScrubber(secrets))
 	}
-	if apiStatus != nil {
-		status := new(apiStatus.Status()).DeepCopy()
-		status.Message = scrub(status.Message, forms)
-		if status.Details != nil {
-			for i, cause := range status.Details.Causes {
-				status.Details.Causes[i].Message = scrub(cause.Message, forms)
-			}
+	if !mayEcho(apiStatus.Status()) {
+		return err
+	}
+	s, status := newScrubber(secrets), new(apiStatus.Status()).DeepCopy()
+	text := s.scrub(err.Error())
+	changed := text != err.Error()
+	if status.Message == err.Error() {
+		status.Message = text
+	} else {
+		status.Message = s.scrub(status.Message)
+	}
+	if status.Details != nil {
+		for i, cause := range status.Details.Causes {
+			status.Details.Causes[i].Message = s.scrub(cause.Message)
 		}
-		clean.status = &apierrors.StatusError{ErrStatus: *status}
+		changed = changed || !slices.Equal(status.Details.Causes, apiStatus.Status().Details.Causes)
 	}
-	return clean
+	if !changed {
+		return err
+	}
+	return newRedacted(err, text, &apierrors.StatusError{ErrStatus: *status})
+}
+
+// otherError handles an error that is not the server's answer.
+func otherError(err error, s *scrubber) error {
+	if _, ok := errors.AsType[*url.Error](err); ok {
+		return err // the connection failed, which tells of a URL and never of a body
+	}
+	text := s.scrub(err.Error())
+	if text == err.Error() {
+		return err
+	}
+	cause := errors.Unwrap(err)
+	for cause != nil && s.scrub(cause.Error()) != cause.Error() {
+		cause = errors.Unwrap(cause)
+	}
+	return newRedacted(err, text, cause)
 }
 
 type redacted struct {
-	text   string
-	status error
-	is     func(error) bool
+	text  string
+	cause error
+	is    func(error) bool // a function, so that a formatter cannot reach the original
+}
+
+func newRedacted(original error, text string, cause error) error {
+	return &redacted{text, cause, func(target error) bool { return errors.Is(original, target) }}
 }
 
 func (r *redacted) Error() string        { return r.text }
-func (r *redacted) Unwrap() error        { return r.status }
+func (r *redacted) Unwrap() error        { return r.cause }
 func (r *redacted) Is(target error) bool { return r.is(target) }
-
-// appendForms adds the ways in which a server or a webhook prints each leaf of value.
-func appendForms(forms []string, value any) []string {
-	switch value := value.(type) {
-	case map[string]any:
-		for _, child := range value {
-			forms = appendForms(forms, child)
-		}
-		return forms
-	case []any:
-		for _, child := range value {
-			forms = appendForms(forms, child)
-		}
-		return forms
-	}
-	text := fmt.Sprint(value)
-	forms = append(forms, text)
-	if plain, err := base64.StdEncoding.DecodeString(text); err == nil {
-		text = string(plain)
-	}
-	quoted := strconv.Quote(text)
-	escaped, _ := json.Marshal(text)
-	return append(forms, text, quoted[1:len(quoted)-1], string(escaped[1:len(escaped)-1]),
-		strings.Trim(fmt.Sprintf("%d", []byte(text)), "[]"), strings.TrimPrefix(fmt.Sprintf("%#v", []byte(text)), "[]byte"))
-}
-
-// stock matches the server's fixed refusals. They never quote content, and hiding
-// a word in a known text would both spoil it and give that word away.
-var stock = regexp.MustCompile(`^(namespaces "[\w-]+" not found|secrets "[\w.-]+" is forbidden: (` +
-	`User "[^"]*" cannot \w+ resource "secrets" in API group "" in the namespace "[\w-]+"|` +
-	`unable to create new content in namespace [\w-]+ because it is being terminated))$`)
-
-func scrub(text string, forms []string) string {
-	if stock.MatchString(text) {
-		return text
-	}
-	starts := map[string][]int{}
-	for i := 0; i+window <= len(text); i++ {
-		starts[text[i:i+window]] = append(starts[text[i:i+window]], i)
-	}
-	hidden := make([]bool, len(text))
-	hide := func(from, to int) {
-		for i := from; i < to; i++ {
-			hidden[i] = true
-		}
-	}
-	for _, form := range forms {
-		for i := 0; i+window <= len(form); i++ {
-			for _, start := range starts[form[i:i+window]] {
-				hide(start, start+window)
-			}
-			delete(starts, form[i:i+window])
-		}
-		if form != "" && len(form) < window {
-			for _, match := range shortPattern(form).FindAllStringSubmatchIndex(text, -1) {
-				hide(match[2], match[3])
-			}
-		}
-	}
-
-	var clean strings.Builder
-	for i := range len(text) {
-		if !hidden[i] {
-			clean.WriteByte(text[i])
-		} else if i == 0 || !hidden[i-1] {
-			clean.WriteString(mark)
-		}
-	}
-	return clean.String()
-}
-
-func shortPattern(form string) *regexp.Regexp {
-	pattern := "(" + regexp.QuoteMeta(strings.ToValidUTF8(form, "\uFFFD")) + ")"
-	if len(form) < minSubstring {
-		pattern = `(?:^|\W)` + pattern + `(?:\b|\W|$)`
-	}
-	return regexp.MustCompile(pattern)
-}
