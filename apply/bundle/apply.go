@@ -36,7 +36,7 @@ type ApplyOptions struct {
 	AdoptManagers []string
 	// Initial and IfAbsent return, for each object that you give, the paths for the
 	// options of these names in [apply.Options]. They add to the paths in the object's
-	// [InitialAnnotation] and [IfAbsentAnnotation]. The object must set each path.
+	// [InitialAnnotation] and [IfAbsentAnnotation].
 	Initial, IfAbsent func(apply.Object) []string
 	// Recreate deletes and creates a member whose immutable field differs, as
 	// [apply.Options] describes, unless it is marked to be kept. It also lets a Service
@@ -94,7 +94,8 @@ func (b *Bundle) Apply(ctx context.Context, objects []apply.Object, opts ApplyOp
 		return Report{}, err
 	}
 	err = write.Members(ctx, run, members, write.Options{
-		Adopt: opts.Adopt || opts.AdoptObjects, AdoptManagers: opts.AdoptManagers, Recreate: opts.Recreate, Prune: !opts.SkipPrune, Memo: &b.memo,
+		Adopt: opts.Adopt || opts.AdoptObjects, AdoptManagers: opts.AdoptManagers, Recreate: opts.Recreate,
+		Scheme: b.opts.Scheme, Prune: !opts.SkipPrune, Memo: &b.memo,
 	})
 	if err == nil && !opts.SkipPrune {
 		err = prune.Unwanted(ctx, run, members, prune.Options{AllowDataLoss: opts.AllowDataLoss})

@@ -26,22 +26,26 @@ type Desired struct {
 	emptyStructs func() map[string]any
 }
 
-func newDesired(obj Object, opts Options) (Desired, error) {
+// newDesired encodes obj. source is [Hook.Source], and may be nil.
+func newDesired(obj, source Object, opts Options) (Desired, error) {
 	u, err := encode.Object(obj, opts.Scheme)
 	if err != nil {
 		return Desired{}, err
 	}
 	d := Desired{gvk: u.GroupVersionKind(), source: u.Object, body: u.Object}
-	if _, untyped := obj.(runtime.Unstructured); !untyped && !object.IsBuiltInGroup(d.gvk.Group) {
+	if source == nil {
+		source = obj
+	}
+	if _, untyped := source.(runtime.Unstructured); !untyped && !object.IsBuiltInGroup(d.gvk.Group) {
 		d.emptyStructs = sync.OnceValue(func() map[string]any {
-			full, err := encode.WithEmptyStructs(obj, opts.Scheme)
+			full, err := encode.WithEmptyStructs(source, opts.Scheme)
 			if err != nil || reflect.DeepEqual(fieldset.WithEmptyMaps(u.Object, full.Object, nil, nil, keepAll), u.Object) {
 				return nil
 			}
 			return full.Object
 		})
 	}
-	d.initial, err = d.parseInitial(opts, obj)
+	d.initial, err = d.parseInitial(opts, source)
 	return d, err
 }
 

@@ -18,6 +18,10 @@ type Hook[T Object] struct {
 	// resourceVersion that were admitted, and a create fails if the object exists.
 	Admit func(live T, found bool) error
 
+	// Source is the caller's object, if the desired one is an unstructured copy of it.
+	// Only its Go type tells which structs are empty, and which paths could be set.
+	Source Object
+
 	// MayRecreate is asked before Options.Recreate deletes live. If it says no, the
 	// call fails with ErrImmutable.
 	MayRecreate func(live T) bool

@@ -60,7 +60,7 @@ func NewRequest[T Object](c Client[T], hook Hook[T], desired T, opts Options) (*
 
 // Encode sets r.Desired. It must come before any read or write.
 func (r *Request[T]) Encode() (err error) {
-	if r.Desired, err = newDesired(r.Object, r.Options); err == nil && r.Claim != nil {
+	if r.Desired, err = newDesired(r.Object, r.hook.Source, r.Options); err == nil && r.Claim != nil {
 		err = r.Claim.Stamp(r.Desired.body)
 	}
 	return err

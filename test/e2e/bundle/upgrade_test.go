@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
 
@@ -68,7 +69,6 @@ func TestUpgradeEndsWhereACreateWould(t *testing.T) {
 		"an object is emptied":    {old: widget(group, "x", "tls: {enabled: true}"), next: widget(group, "x", "tls: {}")},
 		"a repeated key changes":  {old: env("{name: A, value: a}, {name: A, value: b}"), next: env("{name: A, value: a}, {name: B}, {name: A, value: c}")},
 		"a repeated key goes":     {old: env("{name: A, value: a}, {name: A, value: b}"), next: env("{name: A, value: c}")},
-		"a megabyte of XML":       {old: core("ConfigMap", "x"), next: core("ConfigMap", "x", "data: {xml: '"+strings.Repeat("<a>", 330_000)+"'}")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -166,4 +166,38 @@ func TestMemberOutlivesTheVersionThatWroteIt(t *testing.T) {
 	upgrade := read(t, crd(group, "size", "colour"), widget(group, "w", "size: m"))
 	assert.Equal(t, map[string]any{"size": "m"}, mustApply(t, b, upgrade).Entries[1].Object.Object["spec"])
 	assertUnchanged(t, b, upgrade)
+}
+
+// Widget has an empty Spec, which a Create sends and its definition fills with defaults.
+type Widget struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec struct {
+		Size string `json:"size,omitempty"`
+	} `json:"spec,omitempty"` //nolint:modernize // the tag that kubebuilder writes is what is under test
+}
+
+func (w *Widget) DeepCopyObject() runtime.Object {
+	out := *w
+	w.DeepCopyInto(&out.ObjectMeta)
+	return &out
+}
+
+func TestTypedMemberWithAnEmptySpecGetsItsDefaults(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	group := ns + ".example.com"
+	set := append(read(t, strings.Replace(crd(group, "size"), "{type: string}", "{type: string, default: small}", 1)),
+		&Widget{TypeMeta: metav1.TypeMeta{APIVersion: group + "/v1", Kind: "Widget"}, ObjectMeta: metav1.ObjectMeta{Name: "w"}})
+	assert.Equal(t, map[string]any{"size": "small"}, mustApply(t, newBundle(t, cluster.Config, ns, "set"), set).Entries[1].Object.Object["spec"])
+	assertUnchanged(t, newBundle(t, cluster.Config, ns, "set"), set)
+}
+
+func TestConfigMapWithAMegabyteOfXMLIsApplied(t *testing.T) {
+	t.Parallel()
+	xml := strings.Repeat("<a>", 330_000)
+	report := mustApply(t, newBundle(t, cluster.Config, cluster.Namespace(t), "set"), read(t, core("ConfigMap", "x", "data: {xml: '"+xml+"'}")))
+	stored, _, _ := unstructured.NestedString(report.Entries[0].Object.Object, "data", "xml")
+	assert.Len(t, stored, len(xml))
 }

@@ -19,6 +19,7 @@ import (
 // Member is an object that the caller wants in the set.
 type Member struct {
 	Step
+	Given   apply.Object // the caller's, which is never changed
 	Desired *unstructured.Unstructured
 	Mapping *meta.RESTMapping // nil if the member is not to be written; its outcome then says why
 	CRD     *Member           // the CRD of the set that defines its kind, if any
@@ -87,7 +88,7 @@ func newMember(obj apply.Object, typer runtime.ObjectTyper) (*Member, error) {
 	if reason := manifest.ReasonNotToInstall(desired); reason != "" {
 		entry = entry.Skipped(reason)
 	}
-	return &Member{Step: Step{entry, StageOf(entry.Kind())}, Desired: desired}, nil
+	return &Member{Step: Step{entry, StageOf(entry.Kind())}, Given: obj, Desired: desired}, nil
 }
 
 // Places returns the kinds and namespaces that members are written to.

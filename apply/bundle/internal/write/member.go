@@ -86,9 +86,6 @@ func (w *writer) waitsForDeletion(m *plan.Member) bool {
 
 // applyOnce is one attempt. Only the first may use the listing in place of a read.
 func (w *writer) applyOnce(ctx context.Context, m *plan.Member, first bool) (result, error) {
-	if len(m.IfAbsent) > 0 {
-		return result{}, fmt.Errorf("the option IfAbsent: %w", errors.ErrUnsupported)
-	}
 	live, known := w.listed(m)
 	if !known || !first {
 		var err error
@@ -101,6 +98,7 @@ func (w *writer) applyOnce(ctx context.Context, m *plan.Member, first bool) (res
 	client = engine.WithHook(client, engine.Hook[*unstructured.Unstructured]{
 		Prefetched: true,
 		Live:       live,
+		Source:     m.Given,
 		Admit:      func(live *unstructured.Unstructured, _ bool) error { return w.admit(m, live) },
 		MayRecreate: func(live *unstructured.Unstructured) bool {
 			return !inventory.IsMarkedKeep(live) && !inventory.IsMarkedKeep(m.Desired)
@@ -110,6 +108,8 @@ func (w *writer) applyOnce(ctx context.Context, m *plan.Member, first bool) (res
 		FieldManager: inventory.FieldManager,
 		Adopt:        w.AdoptManagers,
 		Initial:      m.Initial,
+		IfAbsent:     m.IfAbsent,
+		Scheme:       w.Scheme,
 		Recreate:     w.Recreate,
 		DryRun:       w.DryRun,
 	})

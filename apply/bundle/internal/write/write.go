@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/oarlock-go/oarlock/apply"
@@ -22,6 +23,7 @@ type Options struct {
 	Adopt         bool
 	AdoptManagers []string
 	Recreate      bool
+	Scheme        runtime.ObjectTyper
 	// Prune means that the run goes on to prune, so a member that is in the way may go early.
 	Prune bool
 	// Memo outlives the run, and saves requests in the next.
