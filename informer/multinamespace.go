@@ -133,10 +133,10 @@ func (m *MultiNamespace[T]) RunWithContext(ctx context.Context) {
 // Namespace returns the informer of one namespace, for its lister, its indexes or [Informer.Served]. Do not
 // keep it, since it stops when the namespace leaves. The error wraps [ErrNotWatched] or [ErrNotSynced].
 func (m *MultiNamespace[T]) Namespace(name string) (*Informer[T], error) {
-	w, ok := m.namespaces.Get(name)
+	w, err := m.watchOf(name)
 	switch {
-	case !ok:
-		return nil, fmt.Errorf("read %s: %q: %w", m.name, name, ErrNotWatched)
+	case err != nil:
+		return nil, err
 	case !w.HasSynced():
 		return nil, notSynced(whyNotSynced(w.name, w.listWatch.Status()))
 	}
@@ -145,13 +145,26 @@ func (m *MultiNamespace[T]) Namespace(name string) (*Informer[T], error) {
 
 // Get returns a cached object, as [Informer.Get] does. The error is a NotFound only if the namespace is in
 // the set and has synced. Otherwise it wraps [ErrNotWatched] or [ErrNotSynced].
-func (m *MultiNamespace[T]) Get(namespace, name string) (T, error) {
-	inf, err := m.Namespace(namespace)
+func (m *MultiNamespace[T]) Get(namespace, name string) (none T, _ error) {
+	w, err := m.watchOf(namespace)
 	if err != nil {
-		var none T
 		return none, err
 	}
-	return inf.Get(namespace, name)
+	// Handlers hear of the first objects before the namespace has synced, so those must be readable.
+	synced := w.HasSynced()
+	obj, err := w.Get(namespace, name)
+	if err != nil && !synced {
+		return none, notSynced(whyNotSynced(w.name, w.listWatch.Status()))
+	}
+	return obj, err
+}
+
+func (m *MultiNamespace[T]) watchOf(namespace string) (*namespaceWatch[T], error) {
+	w, ok := m.namespaces.Get(namespace)
+	if !ok {
+		return nil, fmt.Errorf("read %s: %q: %w", m.name, namespace, ErrNotWatched)
+	}
+	return w, nil
 }
 
 // List returns the cached objects of the namespaces that have synced, as [Informer.List] does. Before you
