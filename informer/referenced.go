@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -236,14 +237,14 @@ func (r *Referenced[T]) readFromServer(ctx context.Context, key types.Namespaced
 	if err != nil {
 		return none, failed(err)
 	}
-	obj, exists := findByName[T](items, key.Name)
+	at := slices.IndexFunc(items, func(item runtime.Object) bool { return item.(T).GetName() == key.Name }) // a fake ignores the selector
 	switch {
-	case !exists:
+	case at < 0:
 		return none, apierrors.NewNotFound(r.of.resource, key.Name)
 	case r.opts.Transform == nil:
-		return obj, nil
+		return items[at].(T), nil
 	}
-	transformed, err := r.opts.Transform(obj)
+	transformed, err := r.opts.Transform(items[at])
 	if err != nil {
 		return none, failed(fmt.Errorf("transform: %w", err))
 	}
@@ -259,14 +260,4 @@ func (r *Referenced[T]) scopeOf(key types.NamespacedName) (scope, error) {
 		return scope{}, errors.New("it needs a namespace and a name")
 	}
 	return WatchOptions{Namespace: key.Namespace, Name: key.Name}.scope(r.of.resource)
-}
-
-// findByName is needed because a fake ignores field selectors.
-func findByName[T Object, E any](items []E, name string) (none T, _ bool) {
-	for _, item := range items {
-		if obj, ok := any(item).(T); ok && obj.GetName() == name {
-			return obj, true
-		}
-	}
-	return none, false
 }

@@ -198,6 +198,7 @@ func TestAReferenceThatCannotBeWatchedNeverWidensAWatch(t *testing.T) {
 				assert.ErrorContains(t, err, want)
 				assert.ErrorContains(t, err, `referrer "bad"`)
 			}
+			synctest.Wait()
 			assert.Equal(t, []string{"a/x,metadata.name!=y"}, c.watched("secrets"))
 			_, err := secrets.Get(t.Context(), "a", "")
 			assert.ErrorContains(t, err, "needs a namespace and a name")

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -22,8 +21,7 @@ const openingTimeout = 10 * time.Second
 
 var errWatchStopped = errors.New("the watch has stopped")
 
-// An objectWatch follows one object of a Referenced. It is a reflector's store with room for one object, as a
-// whole informer costs several times as much.
+// An objectWatch follows one object of a Referenced.
 type objectWatch[T Object] struct {
 	owner       *Referenced[T]
 	name        string
@@ -40,13 +38,6 @@ type objectWatch[T Object] struct {
 
 func newObjectWatch[T Object](owner *Referenced[T], name string, s scope) *objectWatch[T] {
 	source := owner.of.source(s)
-	list := source.List
-	source.List = func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-		if opts.ResourceVersion == "0" {
-			opts.ResourceVersion = "" // "0" accepts any age, but the object may have been created a moment ago
-		}
-		return list(ctx, opts)
-	}
 	return &objectWatch[T]{
 		owner: owner, name: name, description: source.Name,
 		listWatch: listwatch.New(source, listwatch.Options{Transform: owner.opts.Transform, MaxRetryDelay: owner.opts.MaxRetryDelay}),
@@ -55,7 +46,7 @@ func newObjectWatch[T Object](owner *Referenced[T], name string, s scope) *objec
 }
 
 // Run implements watchset.Watch.
-func (w *objectWatch[T]) Run(ctx context.Context) { w.listWatch.RunReflector(ctx, w) }
+func (w *objectWatch[T]) Run(ctx context.Context) { w.listWatch.RunForObject(ctx, w.name, w.set) }
 
 func (w *objectWatch[T]) cached() (_ T, exists bool) {
 	w.mu.RLock()
@@ -107,36 +98,10 @@ func (w *objectWatch[T]) waitForSync(ctx context.Context) (final bool, err error
 	return waitForListWatch(ctx, w.description, w.listWatch, w.listed, &w.reportedRefusals)
 }
 
-// The methods below make it a cache.ReflectorStore. They check names because a fake ignores field selectors.
-
-func (w *objectWatch[T]) Add(obj any) error { return w.Update(obj) }
-
-func (w *objectWatch[T]) Update(obj any) error {
-	if updated, ok := obj.(T); ok && updated.GetName() == w.name {
-		w.set(updated)
-	}
-	return nil
-}
-
-func (w *objectWatch[T]) Delete(obj any) error {
-	if deleted, ok := obj.(T); ok && deleted.GetName() == w.name {
-		var none T
-		w.set(none)
-	}
-	return nil
-}
-
-func (w *objectWatch[T]) Replace(items []any, _ string) error {
-	obj, _ := findByName[T](items, w.name)
-	w.set(obj)
-	return nil
-}
-
-func (w *objectWatch[T]) Resync() error { return nil }
-
 // set wakes the referrers at the first list even if the object is absent, since they may have read it from
 // the server, or failed to, before the watch opened.
-func (w *objectWatch[T]) set(updated T) {
+func (w *objectWatch[T]) set(obj runtime.Object) {
+	updated, _ := obj.(T)
 	w.mu.Lock()
 	old := w.object
 	w.object = updated

@@ -44,7 +44,7 @@ type Options struct {
 }
 
 // A ListWatch lists and watches a Source for one reflector, and knows whether that reflector's store is
-// up to date. Run it once, through [NewInformer] or [ListWatch.RunReflector].
+// up to date. Run it once, through [NewInformer] or [ListWatch.RunForObject].
 type ListWatch struct {
 	source Source
 	status statusTracker
@@ -68,12 +68,6 @@ func New(source Source, opts Options) *ListWatch {
 
 // Status returns the current state. It makes no request.
 func (lw *ListWatch) Status() Status { return lw.status.get() }
-
-// RunReflector keeps store up to date until ctx ends. It costs less than an informer, as it has no queue
-// and no handlers.
-func (lw *ListWatch) RunReflector(ctx context.Context, store cache.ReflectorStore) {
-	lw.run(ctx, lw.newReflector(store).RunWithContext)
-}
 
 func (lw *ListWatch) run(ctx context.Context, reflect func(context.Context)) {
 	if !lw.status.start() {

@@ -24,6 +24,7 @@ type stream struct {
 	in      watch.Interface
 	release func() // ends the request
 	out     chan watch.Event
+	deliver func(watch.Event) // in place of out, for a stream that runs in its reader's goroutine
 
 	listing    bool      // the events so far are the initial list
 	began      time.Time // of the watch, or the end of its list
@@ -41,19 +42,23 @@ func (s *stream) start(ctx context.Context) watch.Interface {
 	s.out, s.done, s.began = make(chan watch.Event), make(chan struct{}), time.Now()
 	go func() {
 		defer close(s.done)
-		err := s.relay(ctx)
-		s.in.Stop()
-		s.release()
-		s.lw.status.watchClosed()
-		if ctx.Err() == nil {
-			s.ended(ctx, err)
-		}
+		s.finish(ctx, s.relay(ctx))
 		// The reflector sees the end of ctx for itself, and would log a closed channel as a fault.
 		if ctx.Err() == nil {
 			close(s.out)
 		}
 	}()
 	return s
+}
+
+// finish takes the result of relay, and returns when the next request may be made.
+func (s *stream) finish(ctx context.Context, err error) {
+	s.in.Stop()
+	s.release()
+	s.lw.status.watchClosed()
+	if ctx.Err() == nil {
+		s.ended(ctx, err)
+	}
 }
 
 func (s *stream) ResultChan() <-chan watch.Event { return s.out }
@@ -133,6 +138,10 @@ func (s *stream) forward(ctx context.Context, event watch.Event) bool {
 }
 
 func (s *stream) send(ctx context.Context, event watch.Event) bool {
+	if s.deliver != nil {
+		s.deliver(event)
+		return true
+	}
 	select {
 	case <-ctx.Done():
 		return false
