@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
@@ -168,7 +169,7 @@ func (m *MultiNamespace[T]) watchOf(namespace string) (*namespaceWatch[T], error
 }
 
 // List returns the cached objects of the namespaces that have synced, as [Informer.List] does. Before you
-// act on an object's absence from it, check [MultiNamespace.Err] or list through [MultiNamespace.Namespace].
+// act on an object's absence from it, check [MultiNamespace.Err] or use [MultiNamespace.ListMatching].
 func (m *MultiNamespace[T]) List() []T {
 	var objects []T
 	for _, w := range m.namespaces.All() {
@@ -177,6 +178,25 @@ func (m *MultiNamespace[T]) List() []T {
 		}
 	}
 	return objects
+}
+
+// ListMatching is [Informer.ListMatching], with an error in place of an empty list for a namespace that is
+// not watched or has not synced. An empty namespace means all those that have synced.
+func (m *MultiNamespace[T]) ListMatching(namespace string, selector labels.Selector) ([]T, error) {
+	if namespace != "" {
+		inf, err := m.Namespace(namespace)
+		if err != nil {
+			return nil, err
+		}
+		return inf.ListMatching(namespace, selector), nil
+	}
+	var objects []T
+	for name, w := range m.namespaces.All() {
+		if w.HasSynced() {
+			objects = slices.AppendSeq(objects, w.Matching(name, selector))
+		}
+	}
+	return objects, nil
 }
 
 // AddIndexers adds indexes to every namespace, present and future.

@@ -329,3 +329,26 @@ func TestMultiNamespaceRefusesMistakes(t *testing.T) {
 		m.RunWithContext(context.Background()) // returns at once
 	})
 }
+
+func TestListMatchingIsNeverEmptyForWantOfAWatch(t *testing.T) {
+	inClusters(t, func(t *testing.T, c *cluster) {
+		red := secret("a", "red", "")
+		red.Labels = map[string]string{"team": "red"}
+		c.put(red, secret("a", "x", ""), secret("b", "x", ""))
+		c.fail("secrets/slow", errDown)
+		m := secretsIn(t, c, "a", "b", "slow")
+		start(t, m)
+		synctest.Wait()
+
+		found, err := m.ListMatching("", labels.SelectorFromSet(red.Labels))
+		require.NoError(t, err)
+		assert.Equal(t, []string{"a/red"}, keys(found))
+		found, err = m.ListMatching("b", nil)
+		require.NoError(t, err)
+		assert.Equal(t, []string{"b/x"}, keys(found))
+		_, err = m.ListMatching("slow", nil)
+		assert.ErrorIs(t, err, informer.ErrNotSynced)
+		_, err = m.ListMatching("outside", nil)
+		assert.ErrorIs(t, err, informer.ErrNotWatched)
+	})
+}
