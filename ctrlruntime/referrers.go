@@ -1,0 +1,50 @@
+package ctrlruntime
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/oarlock-go/oarlock/informer"
+	"github.com/oarlock-go/oarlock/informer/enqueue"
+)
+
+// ReferrersOptions says where [Referrers] gets its events. Nil means the manager's cache. Unstructured and
+// metadata objects need an Informer, as their Go type does not say their kind.
+type ReferrersOptions struct {
+	Referrers, Targets Informer
+}
+
+// Referrers returns [enqueue.Referrers] as a source: it wakes each From that refers to a changed To. It holds
+// the workers as [Source] does.
+//
+// The manager's cache holds every object of a kind. To cache only those that are referred to, as you should
+// for Secrets, use [NewReferenced].
+func Referrers[From, To client.Object](mgr manager.Manager, ref enqueue.Reference[From, To], opts ReferrersOptions) source.SyncingSource {
+	name := fmt.Sprintf("references from %v to %v", reflect.TypeFor[From](), reflect.TypeFor[To]())
+	return &syncingSource{name: name, start: func(ctx context.Context, queue requestQueue) (startup, error) {
+		referrers, err := informerOrCached(ctx, opts.Referrers, mgr, emptyObject[From]())
+		if err != nil {
+			return startup{}, err
+		}
+		targets, err := informerOrCached(ctx, opts.Targets, mgr, emptyObject[To]())
+		if err != nil {
+			return startup{}, err
+		}
+		synced, err := enqueue.Referrers(ctx, referrers, targets, ref, addTo(queue))
+		return startup{informers: []Informer{opts.Referrers, opts.Targets}, handlers: informer.AsSyncer(synced)}, err
+	}}
+}
+
+// emptyObject returns a new T, or nil if T is an interface.
+func emptyObject[T client.Object]() client.Object {
+	t := reflect.TypeFor[T]()
+	if t.Kind() != reflect.Pointer {
+		return nil
+	}
+	return reflect.New(t.Elem()).Interface().(T)
+}

@@ -1,0 +1,179 @@
+package ctrlruntime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/oarlock-go/oarlock/informer"
+	"github.com/oarlock-go/oarlock/informer/enqueue"
+	"github.com/oarlock-go/oarlock/internal/object"
+)
+
+// An Informer is an [informer.Informer] or an [informer.MultiNamespace].
+//
+// A source runs the Informers that it is given, with its controller's context, unless they are running
+// already. Several sources may share one.
+type Informer interface {
+	enqueue.Source
+	informer.Syncer
+	RunWithContext(context.Context)
+}
+
+// Source returns a source, for the builder's WatchesRawSource, that passes the events of inf to h.
+//
+// It holds the controller's workers until inf has synced and h has had the first objects. If the server
+// refuses inf, the controller fails at once with the reason. The exception is a MultiNamespace: a namespace
+// that is refused, or still has not synced after 30 seconds, is logged, and the workers start without it.
+func Source(inf Informer, h handler.EventHandler, predicates ...predicate.Predicate) source.SyncingSource {
+	return &syncingSource{name: fmt.Sprintf("%T", inf), start: func(ctx context.Context, queue requestQueue) (startup, error) {
+		if object.IsNil(inf) {
+			return startup{}, errors.New("the informer is nil")
+		}
+		adapter := &handlerTarget{source: inf}
+		if err := (&source.Informer{Informer: adapter, Handler: h, Predicates: predicates}).Start(ctx, queue); err != nil {
+			return startup{}, err
+		}
+		return startup{informers: []Informer{inf}, handlers: adapter.registration}, nil
+	}}
+}
+
+// handlerTarget has the one method of a cache.Informer that source.Informer calls, and keeps its result.
+type handlerTarget struct {
+	cache.Informer
+	source       enqueue.Source
+	registration toolscache.ResourceEventHandlerRegistration
+}
+
+func (t *handlerTarget) AddEventHandlerWithOptions(h toolscache.ResourceEventHandler, opts toolscache.HandlerOptions) (_ toolscache.ResourceEventHandlerRegistration, err error) {
+	t.registration, err = t.source.AddEventHandlerWithOptions(h, opts)
+	return t.registration, err
+}
+
+type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// A startup is what a source must run and wait for, once it has added its handlers.
+type startup struct {
+	informers []Informer      // nil entries stand for those of the manager's cache, which runs them itself
+	handlers  informer.Syncer // or nil
+	optional  informer.Syncer // or nil; a set of watches whose failures do not stop the controller
+}
+
+type syncingSource struct {
+	name  string
+	start func(context.Context, requestQueue) (startup, error)
+
+	started *startup
+}
+
+func (s *syncingSource) String() string { return "oarlock source: " + s.name }
+
+func (s *syncingSource) Start(ctx context.Context, queue requestQueue) error {
+	if s.started != nil {
+		return fmt.Errorf("%s: it was started before: make one for each controller", s)
+	}
+	started, err := s.start(ctx, queue)
+	if err != nil {
+		return fmt.Errorf("%s: %w", s, err)
+	}
+	s.started = &started
+	for _, inf := range started.informers {
+		if inf != nil {
+			go inf.RunWithContext(ctx)
+		}
+	}
+	return nil
+}
+
+func (s *syncingSource) WaitForSync(ctx context.Context) error {
+	if s.started == nil {
+		return fmt.Errorf("%s: it was not started", s)
+	}
+	err := s.started.wait(ctx)
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return nil // the manager is stopping, which is no failure of the controller
+	}
+	return err
+}
+
+func (s *startup) wait(ctx context.Context) error {
+	complete := true
+	for _, inf := range s.informers {
+		if inf == nil {
+			continue
+		}
+		set, isSet := inf.(interface{ Namespaces() []string })
+		if !isSet {
+			if err := informer.WaitForSync(ctx, inf); err != nil {
+				return err
+			}
+		} else if err := waitBriefly(ctx, inf); err != nil {
+			if len(set.Namespaces()) == 0 {
+				return err // it cannot even list the namespaces that it follows
+			}
+			klog.FromContext(ctx).Error(err, "Starting without some namespaces")
+			complete = false
+		}
+	}
+	if !complete {
+		return nil // the handlers would wait for the missing namespaces
+	}
+	if s.handlers != nil {
+		if err := informer.WaitForSync(ctx, s.handlers); err != nil {
+			return err
+		}
+	}
+	if s.optional != nil {
+		if err := waitBriefly(ctx, s.optional); err != nil {
+			klog.FromContext(ctx).Error(err, "Starting without some referenced objects")
+		}
+	}
+	return nil
+}
+
+// waitBriefly gives up on a set of watches well before the controller's CacheSyncTimeout would fail it.
+func waitBriefly(ctx context.Context, set informer.Syncer) error {
+	patience := 30 * time.Second
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)/2)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return informer.WaitForSync(ctx, set)
+}
+
+// informerOrCached returns inf, or if that is nil the manager's informer for the kind of example.
+func informerOrCached(ctx context.Context, inf Informer, mgr manager.Manager, example client.Object) (enqueue.Source, error) {
+	switch {
+	case inf != nil && object.IsNil(inf):
+		return nil, fmt.Errorf("the informer is a nil %T", inf)
+	case inf != nil:
+		return inf, nil
+	case object.IsNil(mgr):
+		return nil, errors.New("the manager is nil")
+	case object.IsNil(example):
+		return nil, errors.New("the manager's cache needs an object of a concrete type")
+	}
+	cached, err := mgr.GetCache().GetInformer(ctx, example, cache.BlockUntilSynced(false))
+	if err != nil {
+		return nil, fmt.Errorf("get the manager's informer for %T: %w", example, err)
+	}
+	return cached, nil
+}
+
+func addTo(queue requestQueue) func(types.NamespacedName) {
+	return func(name types.NamespacedName) { queue.Add(reconcile.Request{NamespacedName: name}) }
+}
