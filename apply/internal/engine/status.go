@@ -2,10 +2,8 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -115,43 +113,52 @@ func (r *Request[T]) UpdateStatus(ctx context.Context, unchanged func(T, StatusP
 	})
 }
 
-func (r *Request[T]) writeStatus(ctx context.Context, live T, plan StatusPlan) (none Result[T], _ error) {
-	writer, patchType := r.statusWriter(live), types.ApplyPatchType
-	opts := metav1.PatchOptions{
-		FieldManager:    writer.name,
-		Force:           new(!r.Options.FailOnConflict),
-		DryRun:          dryRunOption(r.Options.DryRun),
-		FieldValidation: metav1.FieldValidationStrict,
-	}
-	var body any
-	if r.MustAdoptStatus(live) {
-		entries, err := writer.adoptedEntries(live.GetManagedFields(), r.GVK.GroupVersion().String())
-		if err != nil {
-			return none, err
-		}
-		if r.Options.DryRun {
-			// The apply could not see a dry run's adoption, so the server validates a local merge.
-			ours := fieldset.Of(entries, writer.applied)
-			others := fieldset.Of(entries, func(e metav1.ManagedFieldsEntry) bool { return !writer.applied(e) })
-			merged := fieldset.Merge(withStatus(plan.Live), withStatus(plan.Desired), ours, others)
-			body, patchType, opts.Force = []any{map[string]any{"op": "add", "path": "/status", "value": merged[statusField]}}, types.JSONPatchType, nil
-		} else if live, err = r.server.writeEntries(ctx, live, entries); err != nil {
+func (r *Request[T]) writeStatus(ctx context.Context, live T, plan StatusPlan) (none Result[T], err error) {
+	writer, entries, adopt := r.statusWriter(live), live.GetManagedFields(), r.MustAdoptStatus(live)
+	if adopt {
+		if entries, err = writer.adoptedEntries(entries, r.GVK.GroupVersion().String()); err != nil {
 			return none, err
 		}
 	}
-	if body == nil {
-		// The transition times are right only for the state that was read.
-		body = withPreconditions(map[string]any{
+	merged := func() map[string]any {
+		others := fieldset.Of(entries, func(e metav1.ManagedFieldsEntry) bool { return !writer.applied(e) })
+		return fieldset.Merge(withStatus(plan.Live), withStatus(plan.Desired), fieldset.Of(entries, writer.applied), others)
+	}
+	// In a dry run a second write could not see the first, so the server validates a local merge.
+	simulate := func() (T, error) {
+		return r.patchStatus(ctx, writer, types.JSONPatchType, []any{map[string]any{"op": "add", "path": "/status", "value": merged()[statusField]}})
+	}
+	// The transition times are right only for the state that was read, so the apply is conditional on it.
+	applyTo := func(live T) (T, error) {
+		return r.patchStatus(ctx, writer, types.ApplyPatchType, withPreconditions(map[string]any{
 			"apiVersion": r.GVK.GroupVersion().String(), "kind": r.GVK.Kind,
 			"metadata": map[string]any{"name": live.GetName()}, statusField: plan.Desired,
-		}, live.GetUID(), live.GetResourceVersion())
+		}, live.GetUID(), live.GetResourceVersion()))
 	}
-	data, err := encode.Patch(body)
-	if err != nil {
-		return none, err
+
+	var updated T
+	switch {
+	case adopt && r.Options.DryRun:
+		updated, err = simulate()
+	case adopt:
+		if live, err = r.server.writeEntries(ctx, live, entries); err != nil {
+			return none, err
+		}
+		fallthrough
+	default:
+		updated, err = applyTo(live)
 	}
-	r.server.wrote = true
-	updated, err := r.server.client.Patch(ctx, live.GetName(), patchType, data, opts, statusField)
+	if isNullRefusal(err) {
+		switch patch := emptyingPatch(withStatus(plan.Live), merged()); {
+		case patch == nil:
+		case r.Options.DryRun:
+			updated, err = simulate()
+		default:
+			if updated, err = r.patchStatus(ctx, writer, types.MergePatchType, withPreconditions(patch, "", live.GetResourceVersion())); err == nil {
+				updated, err = applyTo(updated)
+			}
+		}
+	}
 	if apierrors.IsNotFound(err) {
 		return none, r.explainNoStatus(ctx, live, err)
 	}
@@ -159,11 +166,21 @@ func (r *Request[T]) writeStatus(ctx context.Context, live T, plan StatusPlan) (
 		return none, err
 	}
 	after, err := encode.Status(updated)
-	ours := fieldset.Of(updated.GetManagedFields(), writer.applied)
-	if ours == nil {
-		ours = fieldset.Set{}
-	}
+	ours := fieldset.Set{}.Union(fieldset.Of(updated.GetManagedFields(), writer.applied))
 	return updateResult(updated, fieldset.Diff(withStatus(plan.Live), withStatus(after), ours, nil)), err
+}
+
+func (r *Request[T]) patchStatus(ctx context.Context, writer statusWriter, pt types.PatchType, body any) (none T, _ error) {
+	data, err := encode.Patch(body)
+	if err != nil {
+		return none, err
+	}
+	opts := metav1.PatchOptions{FieldManager: writer.name, DryRun: dryRunOption(r.Options.DryRun), FieldValidation: metav1.FieldValidationStrict}
+	if pt == types.ApplyPatchType {
+		opts.Force = new(!r.Options.FailOnConflict)
+	}
+	r.server.wrote = true
+	return r.server.client.Patch(ctx, r.Object.GetName(), pt, data, opts, statusField)
 }
 
 // explainNoStatus tells an object that has gone from a kind without the subresource.
@@ -173,56 +190,4 @@ func (r *Request[T]) explainNoStatus(ctx context.Context, live T, notFound error
 		return fmt.Errorf("the kind has no status subresource (on controller-runtime's fake, use WithStatusSubresource): %w", errors.ErrUnsupported)
 	}
 	return notFound
-}
-
-// statusWriter classifies the entries of managedFields for a status apply.
-type statusWriter struct {
-	name, subresource string
-	adopt             []string
-}
-
-func (r *Request[T]) statusWriter(live T) statusWriter {
-	if FromRealServer(live) {
-		return statusWriter{r.Options.FieldManager, statusField, r.Options.Adopt}
-	}
-	// A fake knows no subresources. Under the same name, this apply would remove the spec that the manager applied.
-	return statusWriter{r.Options.FieldManager + "/status", "", r.Options.Adopt}
-}
-
-func (w statusWriter) applied(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == w.name && entry.Subresource == w.subresource && entry.Operation == metav1.ManagedFieldsOperationApply
-}
-
-func (w statusWriter) adopts(entry metav1.ManagedFieldsEntry) bool {
-	return slices.Contains(w.adopt, entry.Manager) && !w.applied(entry) && fieldsOf(entry).Field(statusField) != nil
-}
-
-// adoptedEntries moves the status fields of the adopted managers into the writer's entry. Their other fields stay theirs.
-func (w statusWriter) adoptedEntries(entries []metav1.ManagedFieldsEntry, apiVersion string) (adopted []metav1.ManagedFieldsEntry, _ error) {
-	var status fieldset.Set
-	add := func(entry metav1.ManagedFieldsEntry, fields fieldset.Set) error {
-		data, err := json.Marshal(fields)
-		entry.FieldsV1 = &metav1.FieldsV1{}
-		entry.FieldsV1.SetRawBytes(data)
-		adopted = append(adopted, entry)
-		return err
-	}
-	for _, entry := range entries {
-		if !w.applied(entry) && !w.adopts(entry) {
-			adopted = append(adopted, entry)
-			continue
-		}
-		rest := maps.Clone(fieldsOf(entry))
-		status = status.Union(rest.Field(statusField))
-		if delete(rest, "f:status"); len(rest) > 0 && !w.applied(entry) {
-			if err := add(entry, rest); err != nil {
-				return nil, err
-			}
-		}
-	}
-	err := add(metav1.ManagedFieldsEntry{
-		Manager: w.name, Operation: metav1.ManagedFieldsOperationApply, Subresource: w.subresource,
-		APIVersion: apiVersion, FieldsType: "FieldsV1",
-	}, fieldset.Set{"f:status": status})
-	return adopted, err
 }

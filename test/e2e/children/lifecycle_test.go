@@ -79,7 +79,7 @@ func TestQuietReconcileMakesNoRequest(t *testing.T) {
 		assert.Zero(t, w.requests(reconcile))
 
 		w.restart()
-		w.pass(w.secret("password", string(get(w, w.secret("password", "")).Data["password"])), w.deployment("web"), w.role("reader"), far)
+		reconcile()
 		assert.Zero(t, w.requests(reconcile), "from the second pass after a restart")
 	})
 }

@@ -58,6 +58,9 @@ func TestStatusConvergesAndIsWrittenOnlyWhenItChanges(t *testing.T) {
 		assert.WithinDuration(t, time.Now(), get(w, w.db).Status.Conditions[0].LastTransitionTime.Time, patience)
 		assert.Equal(t, apply.Updated, w.report(none, "", ready).Action)
 
+		if !w.fake {
+			assert.Equal(t, apply.Updated, w.report(apply.Options{DryRun: true}, "").Action)
+		}
 		assert.Equal(t, apply.Updated, w.report(none, "").Action)
 		assert.Zero(t, get(w, w.db).Status)
 		assert.Equal(t, apply.Unchanged, w.report(none, "").Action)
