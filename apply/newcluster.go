@@ -34,14 +34,6 @@ type ClusterOptions struct {
 	Informers map[Object]Informer
 }
 
-// Informer is the part of an informer that a [Cluster] uses. client-go's and
-// oarlock's informers, typed or dynamic, all have it.
-type Informer interface {
-	HasSynced() bool
-	AddIndexers(cache.Indexers) error
-	GetIndexer() cache.Indexer
-}
-
 // NewCluster builds a [Cluster] from client-go's parts. It makes no request.
 // A mapper that can be reset is reset when it does not know a kind, so that a
 // CustomResourceDefinition that was installed later is found.
@@ -49,7 +41,7 @@ func NewCluster(c dynamic.Interface, mapper meta.RESTMapper, opts ClusterOptions
 	if object.IsNil(c) || object.IsNil(mapper) {
 		return nil, errors.New("a cluster needs a dynamic client and a mapper")
 	}
-	cluster := &dynamicCluster{client: c, mapper: mapper, scheme: opts.Scheme, informers: map[schema.GroupVersionKind]Informer{}}
+	cluster := &dynamicCluster{client: c, mapper: mapper, scheme: opts.Scheme, informers: map[schema.GroupVersionKind]*informerReader{}}
 	if cluster.scheme == nil {
 		cluster.scheme = scheme.Scheme
 	}
@@ -62,7 +54,9 @@ func NewCluster(c dynamic.Interface, mapper meta.RESTMapper, opts ClusterOptions
 		case cluster.informers[gvk] != nil:
 			return nil, fmt.Errorf("there are two informers for %s", gvk.Kind)
 		default:
-			cluster.informers[gvk] = informer
+			if cluster.informers[gvk], err = newInformerReader(informer); err != nil {
+				return nil, fmt.Errorf("the informer for %s: %w", gvk.Kind, err)
+			}
 		}
 	}
 	return cluster, nil
@@ -72,7 +66,7 @@ type dynamicCluster struct {
 	client    dynamic.Interface
 	mapper    meta.RESTMapper
 	scheme    *runtime.Scheme
-	informers map[schema.GroupVersionKind]Informer
+	informers map[schema.GroupVersionKind]*informerReader
 	mappings  sync.Map // schema.GroupVersionKind to *meta.RESTMapping; a discovery mapper searches every group
 }
 
@@ -125,7 +119,7 @@ func (c *dynamicCluster) List(ctx context.Context, example Object, namespace str
 	return objects, nil
 }
 
-func (c *dynamicCluster) informer(example Object) (Informer, schema.GroupVersionKind, error) {
+func (c *dynamicCluster) informer(example Object) (*informerReader, schema.GroupVersionKind, error) {
 	gvk, err := kind.Of(example, c.scheme)
 	switch informer := c.informers[gvk]; {
 	case err != nil:
@@ -144,7 +138,7 @@ func (c *dynamicCluster) GetCached(ctx context.Context, example Object, name typ
 	if err != nil {
 		return nil, err
 	}
-	item, found, err := informer.GetIndexer().GetByKey(cache.NamespacedNameAsObjectName(name).String())
+	item, found, err := informer.get(cache.NamespacedNameAsObjectName(name))
 	if err == nil && !found {
 		mapping, err := c.mapping(ctx, gvk)
 		switch {
@@ -166,7 +160,7 @@ func (c *dynamicCluster) ListCached(_ context.Context, example Object, index Ind
 	if err != nil {
 		return nil, err
 	}
-	items, err := informer.GetIndexer().ByIndex(index.Name, value)
+	items, err := informer.byIndex(index.Name, value)
 	if err != nil {
 		// If a concurrent call adds the index first, this fails and the lookup works.
 		addErr := informer.AddIndexers(cache.Indexers{index.Name: func(item any) ([]string, error) {
@@ -175,7 +169,7 @@ func (c *dynamicCluster) ListCached(_ context.Context, example Object, index Ind
 			}
 			return nil, nil
 		}})
-		if items, err = informer.GetIndexer().ByIndex(index.Name, value); err != nil {
+		if items, err = informer.byIndex(index.Name, value); err != nil {
 			return nil, errors.Join(addErr, err)
 		}
 	}

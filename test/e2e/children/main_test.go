@@ -130,6 +130,9 @@ var (
 			Client: client.Options{Cache: &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}},
 		}))
 	}}
+	packedManager = backend{name: "manager with Packed and no managedFields", cached: true, open: func(w *world, config *rest.Config) apply.Cluster {
+		return ctrlruntime.FromManager(w.manager(config, manager.Options{Cache: cache.Options{NewInformer: informer.Packed(informer.PackedOptions{})}}))
+	}}
 	plainClient = backend{name: "client", open: func(w *world, config *rest.Config) apply.Cluster {
 		c, err := client.New(config, client.Options{Scheme: w.admin.Scheme()})
 		require.NoError(w.t, err)
@@ -137,7 +140,7 @@ var (
 	}}
 	fakeClient = backend{name: "fake", fake: true, open: func(w *world, _ *rest.Config) apply.Cluster { return ctrlruntime.FromClient(w.admin) }}
 
-	withCaches = []backend{clientGo, defaultManager, compactManager}
+	withCaches = []backend{clientGo, defaultManager, compactManager, packedManager}
 	onServer   = []backend{clientGo, defaultManager, compactManager, plainClient}
 	everywhere = []backend{clientGo, defaultManager, compactManager, plainClient, fakeClient}
 )
@@ -156,9 +159,13 @@ func openClientGo(w *world, config *rest.Config) apply.Cluster {
 	}
 	all := informer.WatchOptions{}
 	add(&corev1.ConfigMap{}, must(informer.NewInformer(typed, &corev1.ConfigMap{}, all)))
-	add(&corev1.Secret{}, must(informer.NewInformer(typed, &corev1.Secret{}, all)))
+	secrets := must(informer.NewMultiNamespace(func(opts informer.WatchOptions) (*informer.Informer[*corev1.Secret], error) {
+		return informer.NewInformer(typed, &corev1.Secret{}, opts)
+	}, all))
+	require.NoError(w.t, secrets.SetNamespaces(w.namespace))
+	add(&corev1.Secret{}, secrets)
 	add(&corev1.PersistentVolumeClaim{}, must(informer.NewDynamicInformer(untyped, corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), all)))
-	add(&appsv1.Deployment{}, must(informer.NewInformer(typed, &appsv1.Deployment{}, all)))
+	add(&appsv1.Deployment{}, must(informer.NewInformer(typed, &appsv1.Deployment{}, informer.WatchOptions{Packed: true, KeepManagers: []string{fieldManager}})))
 	add(&rbacv1.ClusterRole{}, must(informer.NewInformer(typed, &rbacv1.ClusterRole{}, all)))
 	add(&Database{}, must(informer.NewDynamicInformer(untyped, version.WithResource("databases"), all)))
 	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(discovery.NewDiscoveryClientForConfigOrDie(config)))
