@@ -28,7 +28,7 @@ type feed struct {
 	err     error
 }
 
-// withFeed calls use once oarlock's cache has synced with the n initial pods.
+// withFeed calls use once a packed cache has synced with the n initial pods.
 func withFeed(ctx context.Context, n int, initial iter.Seq[*corev1.Pod], use func(f *feed, synced sample) error) error {
 	body, pipe := io.Pipe()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -57,7 +57,7 @@ func withFeed(ctx context.Context, n int, initial iter.Seq[*corev1.Pod], use fun
 		}
 		f.send(watch.Bookmark, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}}})
 	}()
-	c, synced, err := startChild(ctx, oarlock, kubeconfig, n)
+	c, synced, err := startChild(ctx, packed, kubeconfig, n)
 	if err != nil {
 		return err
 	}

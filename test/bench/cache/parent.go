@@ -67,7 +67,7 @@ func (c *child) next(objects int) (s sample, err error) {
 }
 
 // syncEach syncs the caches one after another, in as many rounds as asked, and returns the medians.
-func syncEach(ctx context.Context, kubeconfig string, objects, rounds int, names ...cacheName) (map[cacheName]sample, error) {
+func syncEach(ctx context.Context, kubeconfig string, objects, rounds int, names ...cacheName) (samples, error) {
 	all := map[cacheName][]sample{}
 	for range rounds {
 		for _, name := range names {
@@ -79,26 +79,22 @@ func syncEach(ctx context.Context, kubeconfig string, objects, rounds int, names
 			all[name] = append(all[name], s)
 		}
 	}
-	medians := map[cacheName]sample{}
-	for name, samples := range all {
+	medians := samples{}
+	for name, taken := range all {
 		m := sample{Objects: objects}
-		m.Heap = median(samples, func(s sample) float64 { return s.Heap })
-		m.PeakRSS = median(samples, func(s sample) float64 { return s.PeakRSS })
-		m.IdleRSS = median(samples, func(s sample) float64 { return s.IdleRSS })
-		m.CPU = median(samples, func(s sample) time.Duration { return s.CPU })
+		m.Heap = median(taken, func(s sample) float64 { return s.Heap })
+		m.PeakRSS = median(taken, func(s sample) float64 { return s.PeakRSS })
+		m.CPU = median(taken, func(s sample) time.Duration { return s.CPU })
 		medians[name] = m
 	}
 	return medians, nil
 }
 
-func median[N cmp.Ordered](samples []sample, of func(sample) N) N {
-	values := make([]N, len(samples))
-	for i, s := range samples {
+func median[N cmp.Ordered](taken []sample, of func(sample) N) N {
+	values := make([]N, len(taken))
+	for i, s := range taken {
 		values[i] = of(s)
 	}
 	slices.Sort(values)
 	return values[len(values)/2]
 }
-
-func (s sample) bytesPerPod() float64  { return s.Heap / float64(s.Objects) }
-func (s sample) microsPerPod() float64 { return float64(s.CPU.Microseconds()) / float64(s.Objects) }

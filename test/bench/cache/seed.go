@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/util/diff"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -24,12 +26,42 @@ import (
 
 const podPrefix = "/registry/pods/"
 
+var podResource = corev1.SchemeGroupVersion.WithResource("pods")
+
 // A seeder writes pods straight to the API server's etcd, as creating them all would take many minutes.
 // Their managedFields are those that the server gave a model pod, with each pod's own list keys.
 type seeder struct {
 	cluster *controlplane.Cluster
 	etcd    *clientv3.Client
 	model   *corev1.Pod
+}
+
+// onServer returns a part that first starts the API server, unless it is running. No controller runs, so none
+// acts on the pods.
+func (s *seeder) onServer(part func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) (err error) {
+		if s.cluster == nil {
+			if s.cluster, err = controlplane.Start(ctx, controlplane.Options{APIServerOnly: true}); err != nil {
+				return err
+			}
+			if s.etcd, err = clientv3.New(clientv3.Config{Endpoints: []string{s.cluster.EtcdURL}}); err != nil {
+				return err
+			}
+			if err := s.learn(ctx); err != nil {
+				return err
+			}
+		}
+		return part(ctx)
+	}
+}
+
+func (s *seeder) stop() {
+	if s.etcd != nil {
+		_ = s.etcd.Close()
+	}
+	if s.cluster != nil {
+		s.cluster.Stop()
+	}
 }
 
 // learn creates two pods through the API: the model, and one that proves the seeded pods equal to such.
@@ -82,14 +114,31 @@ func (s *seeder) managed(pod *corev1.Pod) *corev1.Pod {
 	return pod
 }
 
-// put stores the pods, and returns once the server's watch cache has them.
-func (s *seeder) put(ctx context.Context, pods iter.Seq[*corev1.Pod]) error {
+// put stores the pods, and returns their last resourceVersion once the server's watch cache has it.
+func (s *seeder) put(ctx context.Context, pods iter.Seq[*corev1.Pod]) (int64, error) {
 	var puts []clientv3.Op
 	for pod := range pods {
-		puts = append(puts, clientv3.OpPut(podPrefix+pod.Namespace+"/"+pod.Name, string(encode(s.managed(pod)))))
+		if pod.ResourceVersion = ""; pod.ManagedFields == nil {
+			pod = s.managed(pod)
+		}
+		puts = append(puts, clientv3.OpPut(podPrefix+pod.Namespace+"/"+pod.Name, string(encode(pod))))
 	}
-	_, err := s.commit(ctx, puts)
-	return err
+	return s.commit(ctx, podResource, puts)
+}
+
+// update changes every pod, in random order.
+func (s *seeder) update(ctx context.Context, change func(*corev1.Pod)) (int64, error) {
+	list, err := s.cluster.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return 0, err
+	}
+	return s.put(ctx, func(yield func(*corev1.Pod) bool) {
+		for _, i := range rand.New(rand.NewPCG(5, 6)).Perm(len(list.Items)) {
+			if change(&list.Items[i]); !yield(&list.Items[i]) {
+				return
+			}
+		}
+	})
 }
 
 // clear deletes every pod, and returns the resourceVersion at which they are gone.
@@ -102,10 +151,10 @@ func (s *seeder) clear(ctx context.Context) (int64, error) {
 	for _, kv := range stored.Kvs {
 		deletes = append(deletes, clientv3.OpDelete(string(kv.Key)))
 	}
-	return s.commit(ctx, deletes)
+	return s.commit(ctx, podResource, deletes)
 }
 
-func (s *seeder) commit(ctx context.Context, ops []clientv3.Op) (version int64, err error) {
+func (s *seeder) commit(ctx context.Context, resource schema.GroupVersionResource, ops []clientv3.Op) (version int64, err error) {
 	// One change to a revision, as the API server makes them: a watch can resume only between revisions.
 	for _, op := range ops {
 		done, err := s.etcd.Txn(ctx).Then(op).Commit()
@@ -115,7 +164,7 @@ func (s *seeder) commit(ctx context.Context, ops []clientv3.Op) (version int64, 
 		version = done.Header.Revision
 	}
 	return version, wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 5*time.Minute, true, func(ctx context.Context) (bool, error) {
-		_, err := s.cluster.Client.CoreV1().Pods("none").List(ctx, metav1.ListOptions{ResourceVersion: fmt.Sprint(version)})
+		_, err := s.cluster.Dynamic.Resource(resource).Namespace("none").List(ctx, metav1.ListOptions{ResourceVersion: fmt.Sprint(version)})
 		if apierrors.IsTimeout(err) {
 			return false, nil
 		}
