@@ -50,6 +50,12 @@ fuzz:
 	go test ./selector -run '^$$' -fuzz '^FuzzParse$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 	go test ./watchkeys -run '^$$' -fuzz '^FuzzResolve$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 	go test ./watchkeys -run '^$$' -fuzz '^FuzzParseKey$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
+	go test ./informer/internal/packed -run '^$$' -fuzz '^FuzzResponse$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
+	go test ./informer/internal/packed -run '^$$' -fuzz '^FuzzUnstructured$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
+	go test ./informer/internal/packed/delta -run '^$$' -fuzz '^FuzzRoundTrip$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
+	go test ./informer/internal/packed/wire -run '^$$' -fuzz '^FuzzCheck$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
+	go test ./informer/internal/packed/wire -run '^$$' -fuzz '^FuzzParseEvent$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
+	go test ./informer/internal/packed/wire -run '^$$' -fuzz '^FuzzReadList$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 
 # Unlike go run, go tool passes a SIGTERM on.
 cluster:

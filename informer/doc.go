@@ -7,8 +7,8 @@
 // The result is client-go's shared informer, with typed reads:
 //
 //	pods, err := informer.NewInformer(client, &corev1.Pod{}, informer.WatchOptions{
-//		Node:      nodeName,
-//		Transform: informer.Compact(informer.CompactOptions{}),
+//		Node:   nodeName,
+//		Packed: true,
 //	})
 //	if err != nil {
 //		return err
@@ -30,9 +30,13 @@
 //
 // # Memory
 //
-// [Compact] is a transform that drops managedFields and stores what objects have in common only once.
-// It also fits client-go's factory and controller-runtime's cache. Cached objects are read-only, with it
-// or without: call DeepCopy before changing one.
+// [WatchOptions.Packed] keeps objects encoded, in a tenth of the memory or less, and decodes a copy for each
+// read. [Informer.Matching] and [NameHandler] decode no more than is needed, and [Packed] gives the same
+// cache to controller-runtime.
+//
+// [Compact] is a transform that stores what objects have in common only once. It saves less, but reads cost
+// nothing. Both drop managedFields. Unless the cache is packed, its objects are read-only: call DeepCopy
+// before changing one.
 //
 // # Tests
 //

@@ -38,6 +38,7 @@ var (
 // A server serves pods as an API server does, streaming lists included, and fails on request.
 type server struct {
 	client kubernetes.Interface
+	packed bool // its informers are
 
 	mu       sync.Mutex
 	pods     map[string]*corev1.Pod
@@ -55,11 +56,19 @@ type request struct {
 	opts metav1.ListOptions
 }
 
-// inBothModes runs a test in a synctest bubble against a client that streams lists, and one that does not.
+// inBothModes runs a test in a synctest bubble against a client that streams lists, and one that does not,
+// each with a plain and a packed cache.
 func inBothModes(t *testing.T, test func(t *testing.T, s *server)) {
 	for name, streams := range map[string]bool{"streaming": true, "listing": false} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { test(t, newServer(streams)) })
+		})
+		t.Run(name+", packed", func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := newServer(streams)
+				s.packed = true
+				test(t, s)
+			})
 		})
 	}
 }
@@ -176,6 +185,7 @@ func (s *server) taken() []request {
 
 func (s *server) informer(t *testing.T, opts informer.WatchOptions) *informer.Informer[*corev1.Pod] {
 	t.Helper()
+	opts.Packed = s.packed
 	inf, err := informer.NewInformer(s.client, &corev1.Pod{}, opts)
 	require.NoError(t, err)
 	return inf

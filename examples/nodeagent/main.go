@@ -19,9 +19,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/oarlock-go/oarlock/informer"
@@ -62,16 +62,14 @@ func run(ctx context.Context, kubeconfig, node, listen string) error {
 		return err
 	}
 
-	pods, err := informer.NewInformer(client, &corev1.Pod{}, informer.WatchOptions{
-		Node:      node,
-		Transform: informer.Compact(informer.CompactOptions{}),
-	})
+	pods, err := informer.NewInformer(client, &corev1.Pod{}, informer.WatchOptions{Node: node, Packed: true})
 	if err != nil {
 		return err
 	}
-	_, err = pods.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{
-		AddFunc:    func(pod *corev1.Pod) { fmt.Println("added", cache.MetaObjectToName(pod)) },
-		DeleteFunc: func(pod cache.DeletedObject[*corev1.Pod]) { fmt.Println("deleted", pod.GetObjectName()) },
+	// A packed cache decodes a pod only when it is read, as by pods.Get. These handlers need only names.
+	_, err = pods.AddEventHandler(informer.NameHandler{
+		AddFunc:    func(pod types.NamespacedName) { fmt.Println("added", pod) },
+		DeleteFunc: func(pod types.NamespacedName) { fmt.Println("deleted", pod) },
 	})
 	if err != nil {
 		return err
