@@ -34,7 +34,8 @@ const (
 	clientGoHandler cacheName = "client-go, with the same handler"
 	stripped        cacheName = "client-go, managedFields stripped"
 
-	compactMetadata  cacheName = "metadata, with Compact"
+	packedMetadata   cacheName = "metadata, Packed"
+	compactMetadata  cacheName = "metadata, Compact"
 	stockMetadata    cacheName = "client-go metadata informer"
 	strippedMetadata cacheName = "client-go metadata informer, managedFields stripped"
 
@@ -95,7 +96,7 @@ func open(name cacheName, config *rest.Config) (r running, err error) {
 			matches, err := inf.Lister().Pods(namespace).List(selector)
 			return len(matches), err
 		}}, nil
-	case compactMetadata:
+	case packedMetadata, compactMetadata:
 		r.SharedIndexInformer, err = informer.NewMetadataInformer(metadata.NewForConfigOrDie(config), podResource, opts)
 	case stockMetadata, strippedMetadata:
 		r.SharedIndexInformer = metadatainformer.NewSharedInformerFactory(metadata.NewForConfigOrDie(config), 0).ForResource(podResource).Informer()

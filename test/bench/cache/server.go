@@ -41,7 +41,7 @@ func (s *seeder) realPods(ctx context.Context) error {
 		return err
 	}
 
-	got, err := syncEach(ctx, s.cluster.Kubeconfig, n, 1, packed, compact, clientGo, stripped, compactMetadata, stockMetadata, strippedMetadata)
+	got, err := syncEach(ctx, s.cluster.Kubeconfig, n, 1, packed, compact, clientGo, stripped, packedMetadata, compactMetadata, stockMetadata, strippedMetadata)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,8 @@ func (s *seeder) realPods(ctx context.Context) error {
 	report.Print(
 		got.heap(work+"Packed", packed, clientGo, 7), got.heap(work+"Packed", packed, stripped, 0),
 		got.heap(work+"Compact", compact, clientGo, 0), got.heap(work+"Compact", compact, stripped, 0),
-		got.heap(work+"metadata with Compact", compactMetadata, stockMetadata, 0), got.heap(work+"metadata with Compact", compactMetadata, strippedMetadata, 0),
+		got.heap(work+"metadata only, Packed", packedMetadata, stockMetadata, 0), got.heap(work+"metadata only, Packed", packedMetadata, strippedMetadata, 0),
+		got.heap(work+"metadata only, Compact", compactMetadata, strippedMetadata, 0),
 	)
 
 	c, _, err := startChild(ctx, packed, s.cluster.Kubeconfig, n)
@@ -74,7 +75,7 @@ func (s *seeder) manyReplicas(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	others, err := syncEach(ctx, s.cluster.Kubeconfig, pods, 1, stripped)
+	others, err := syncEach(ctx, s.cluster.Kubeconfig, pods, 1, stripped, packedMetadata, strippedMetadata)
 	if err != nil {
 		return err
 	}
@@ -83,6 +84,7 @@ func (s *seeder) manyReplicas(ctx context.Context) error {
 	report.Print(
 		got.heap(work+"Packed", packed, clientGo, 30), got.heap(work+"Packed", packed, stripped, 0),
 		got.heap(work+"Compact", compact, clientGo, 4.5), got.heap(work+"Compact", compact, stripped, 3.5),
+		got.heap(work+"metadata only, Packed", packedMetadata, strippedMetadata, 0),
 		got.cpu(sync+"Packed", packed, clientGo, 2),
 		got.cpu(sync+"Packed, with a handler that reads each", packedHandler, clientGoHandler, 1),
 		got.cpu(sync+"Compact", compact, clientGo, 0),
@@ -188,7 +190,6 @@ func (s *seeder) comparePopulation(ctx context.Context, work string, population 
 		return err
 	}
 	report.Print(got.heap(work+"Packed", packed, clientGo, target), got.heap(work+"Packed", packed, stripped, 0), got.heap(work+"Compact", compact, stripped, 0))
-	fmt.Fprintln(os.Stderr, "TMP cpu", got[packed].CPU, got[compact].CPU, got[clientGo].CPU)
 	_, err = s.clear(ctx)
 	return err
 }

@@ -14,11 +14,15 @@ const (
 	// A copy at the last distance costs less, as the distance is not stored.
 	minRepeatedCopy = 5
 
+	// Only every so many positions of a base are indexed. A match is extended backwards, so little is lost.
+	baseStride = 4
+
 	minTableBits, maxTableBits = 8, 16
 )
 
 // A differ holds the buffers for making one record at a time.
 type differ struct {
+	base   *Record // whose chain is at the start of the window
 	window []byte
 	ops    []byte
 	// Both tables map the hash of a word to its last position in the window. They are separate so that
@@ -26,15 +30,27 @@ type differ struct {
 	inBases, inData table
 }
 
+// load expands and indexes a base, unless it was also the last one. In a list it nearly always was, since
+// replicas have neighbouring names.
+func (d *differ) load(base *Record) {
+	if base != nil && base == d.base {
+		d.window = d.window[:base.windowSize()]
+		return
+	}
+	d.base, d.window = base, base.appendChain(d.window[:0])
+	d.inBases.reset(len(d.window) / baseStride)
+	for i := 0; i+wordSize <= len(d.window); i += baseStride {
+		*d.inBases.slot(word(d.window, i)) = int32(i)
+	}
+}
+
 // diff returns data as a record on base, which may be nil.
 func (d *differ) diff(base *Record, data []byte) *Record {
-	d.window = append(base.appendChain(d.window[:0]), data...)
-	window, start := d.window, len(d.window)-len(data)
-	d.inBases.reset(start)
+	d.load(base)
+	start := len(d.window)
+	d.window = append(d.window, data...)
+	window := d.window
 	d.inData.reset(len(data))
-	for i := 0; i+wordSize <= start; i += 2 { // a match is extended backwards, so odd positions are not lost
-		*d.inBases.slot(word(window, i)) = int32(i)
-	}
 
 	ops := d.ops[:0]
 	literals := start // where the bytes begin that no operation covers yet
@@ -122,9 +138,9 @@ type table struct {
 	shift     uint8
 }
 
-// reset empties the table, and sizes it for so many bytes.
-func (t *table) reset(bytes int) {
-	width := min(max(bits.Len(uint(bytes)), minTableBits), maxTableBits)
+// reset empties the table, and sizes it for so many words.
+func (t *table) reset(words int) {
+	width := min(max(bits.Len(uint(words)), minTableBits), maxTableBits)
 	t.positions, t.shift = slices.Grow(t.positions[:0], 1<<width)[:1<<width], uint8(64-width)
 	clear(t.positions)
 }
