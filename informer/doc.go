@@ -30,7 +30,7 @@
 //
 // # Memory
 //
-// [WatchOptions.Packed] keeps objects encoded, in a tenth of the memory or less, and decodes a copy for each
+// [WatchOptions.Packed] keeps objects encoded, often in a tenth of the memory, and decodes a copy for each
 // read. [Informer.Matching] and [NameHandler] decode no more than is needed, and [Packed] gives the same
 // cache to controller-runtime.
 //

@@ -43,7 +43,7 @@ type WatchOptions struct {
 	Transform cache.TransformFunc
 
 	// Packed keeps objects encoded, as their differences from similar ones, which takes a small fraction of the
-	// memory. Each read decodes a copy that is the caller's own, at about three times the cost of a DeepCopy.
+	// memory. Each read decodes a copy that is the caller's own, at two to three times the cost of a DeepCopy.
 	// That includes each call of a handler: see [NameHandler] and [Informer.Matching] for ways to decode less.
 	//
 	// managedFields are dropped, after any Transform. A Transform that is just a [Compact] is not run: Packed
