@@ -120,6 +120,7 @@ func TestAnUpgradeEndsWhereAFirstInstallWould(t *testing.T) {
 		"port repeated":             {kind: aContainer, from: `args: [a]`, to: `ports: [{name: web, containerPort: 80}, {name: metrics, containerPort: 80}]`},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			from, to := manifest(t, tc.kind, tc.from), manifest(t, tc.kind, tc.to)
 			fresh := apply.Dynamic[*unstructured.Unstructured](resourceFor(t, cluster, mapper, cluster.Namespace(t), to))
 			created := to
@@ -143,10 +144,9 @@ func TestAnUpgradeEndsWhereAFirstInstallWould(t *testing.T) {
 			jsonPatch(t, c, tc.conflicting)
 			before := mustGet(t, c, "app")
 			upgraded := predictThenApply(t, c, to, ours, apply.Updated).Object
-			assert.Equal(t, specOf(mustGet(t, fresh, "app")), specOf(upgraded))
-			if upgraded.GetKind() != "Deployment" { // its controller's annotation moves the generation too
-				assert.LessOrEqual(t, upgraded.GetGeneration(), before.GetGeneration()+1, "it passes through no other state")
-			}
+			want := specOf(mustGet(t, fresh, "app"))
+			assert.Equal(t, want, specOf(upgraded))
+			assertNoStateBetween(t, resource, before, upgraded)
 			for _, entry := range upgraded.GetManagedFields() {
 				assert.Contains(t, []string{"ours Apply", "other Update", "kube-controller-manager Update"}, entry.Manager+" "+string(entry.Operation))
 			}
@@ -158,6 +158,20 @@ func TestAnUpgradeEndsWhereAFirstInstallWould(t *testing.T) {
 			// The fields are owned as if applied, so they can be taken back.
 			if tc.conflicting == "" && tc.unrelated == "" {
 				assert.Equal(t, specOf(before), specOf(mustApply(t, c, from, ours, apply.Updated).Object))
+			}
+
+			for way, writerFor := range map[string]func(*testing.T, string, dynamic.ResourceInterface) writer{"typed": typedWriter, "bundle": bundleWriter(mapper)} {
+				if way == "typed" && (to.GetKind() == "Gizmo" || strings.Contains(tc.to, "cpu: null")) {
+					continue // no Go type can say these
+				}
+				ns := cluster.Namespace(t)
+				resource := cluster.Dynamic.Resource(mapping.Resource).Namespace(ns)
+				write, c := writerFor(t, ns, resource), apply.Dynamic[*unstructured.Unstructured](resource)
+				require.Equal(t, apply.Created, write(from), way)
+				jsonPatch(t, c, tc.unrelated)
+				jsonPatch(t, c, tc.conflicting)
+				assert.Equal(t, []apply.Action{apply.Updated, apply.Unchanged}, []apply.Action{write(to), write(to)}, way)
+				assert.Equal(t, want, specOf(mustGet(t, c, "app")), way)
 			}
 		})
 	}
