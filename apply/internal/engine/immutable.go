@@ -97,8 +97,8 @@ func forbiddenChange(refusal error, group string) error {
 	}
 	immutable := &immutableError{status: refusal}
 	for _, cause := range fieldCauses(refusal) {
-		if strings.HasPrefix(cause.Field, "metadata.") {
-			return refusal // a clash with another writer's metadata, which a repair leaves alone
+		if strings.HasPrefix(cause.Field, "metadata.") || strings.HasPrefix(cause.Field, "status.") {
+			return refusal // a clash with a part that a repair leaves alone, such as a CRD's stored versions
 		}
 		immutable.paths = append(immutable.paths, cause.Field)
 		immutable.notes = append(immutable.notes, abridge(cause.Message))

@@ -28,6 +28,9 @@ func (p replacement[T]) repair(ctx context.Context, fresh map[string]any, refusa
 	if err := recognizeImmutable(refusal); errors.Is(err, ErrImmutable) || len(fieldCauses(refusal)) == 0 || !FromRealServer(p.live.Object) {
 		return Result[T]{}, err
 	}
+	if slices.ContainsFunc(fieldCauses(refusal), isSizeLimit) {
+		return Result[T]{}, refusal // any part would make room, but none is at fault
+	}
 	switch err := p.request.server.validateAlone(ctx, fresh, p.live.Content); {
 	case err == nil || exceedsQuota(err): // quotas are checked after all else
 	case isRefusal(err):
@@ -59,6 +62,10 @@ func fieldCauses(err error) []metav1.StatusCause {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(details.Causes), func(cause metav1.StatusCause) bool { return cause.Type == "" })
+}
+
+func isSizeLimit(cause metav1.StatusCause) bool {
+	return cause.Type == metav1.CauseTypeTooLong || cause.Type == metav1.CauseTypeTooMany
 }
 
 // search looks for the parts of a merged object without which the server accepts it.

@@ -216,6 +216,16 @@ func TestARepairNeverTakesAnObjectFromItsController(t *testing.T) {
 	assert.Equal(t, theirs, mustGet(t, configMaps, "app"))
 }
 
+func TestARepairNeverRemovesAnotherWritersDataToMakeRoom(t *testing.T) {
+	t.Parallel()
+	configMaps := cluster.Client.CoreV1().ConfigMaps(cluster.Namespace(t))
+	large := strings.Repeat("x", 600<<10)
+	theirs := mustApply(t, configMaps, configMap(map[string]string{"theirs": large}), apply.Options{FieldManager: "other"}, apply.Created).Object
+	_, err := apply.CreateOrUpdate(t.Context(), configMaps, configMap(map[string]string{"ours": large}), recreating)
+	assert.ErrorContains(t, err, "Too long")
+	assert.Equal(t, theirs.ResourceVersion, mustGet(t, configMaps, "app").ResourceVersion)
+}
+
 func TestAnAccountThatAPlainApplyLeftBehindGoes(t *testing.T) {
 	t.Parallel()
 	named, unnamed := manifest(t, aDeployment, oneApp+`, serviceAccountName: robot`), manifest(t, aDeployment, oneApp)
