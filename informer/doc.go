@@ -3,7 +3,8 @@
 // # Watching
 //
 // [NewInformer] serves the common built-in kinds, [NewMetadataInformer] the metadata of any resource, and
-// [NewDynamicInformer] any resource whole. Each takes [WatchOptions], whose scopes the server applies.
+// [NewDynamicInformer] any resource whole. [NewTypedInformer] serves any generated clientset, and
+// [NewCustomInformer] a struct that has none. Each takes [WatchOptions], whose scopes the server applies.
 // The result is client-go's shared informer, with typed reads:
 //
 //	pods, err := informer.NewInformer(client, &corev1.Pod{}, informer.WatchOptions{
@@ -20,6 +21,12 @@
 //	pod, err := pods.Get("shop", "web-0")
 //
 // An informer needs the verbs list and watch. It stops when its context ends, and cannot be run again.
+//
+// # Watching only what is needed
+//
+// A [MultiNamespace] watches a set of namespaces that changes at run time. A [Referenced] caches only the
+// Secrets or ConfigMaps that other objects name, and [Digest] makes pods roll when those change. With
+// [WatchOptions.Optional], an informer works whether or not its CRD is installed.
 //
 // # Failures
 //

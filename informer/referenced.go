@@ -173,10 +173,10 @@ func (r *Referenced[T]) List() []T {
 // the first ten, and the number of the rest. One referrer that names a Secret which you may not read is enough
 // for an error, so think twice before you use it as a readiness probe.
 func (r *Referenced[T]) Err() error {
-	if err := r.whyNotFollowing(); err != nil {
+	if err := whyNotRunning(r.watches.Context(), r.name); err != nil {
 		return err
 	}
-	errs := r.allMistakes()
+	errs := append(r.allMistakes(), r.whyNotFollowing())
 	for _, w := range r.watches.All() {
 		errs = append(errs, w.err())
 	}

@@ -19,17 +19,13 @@
 // refers to is the target. A [Target] gives a name or a label selector, and
 // may give a namespace and a scope. The target need not exist yet.
 //
+// To cache only the targets that are referred to, use informer.NewReferenced in
+// place of Referrers. To wake an owner from its children, use [Owners].
+//
 // # With controller-runtime
 //
-// The informers of a manager's cache are each a [Source]. Make the call in a
-// source.Func and pass that to the builder's WatchesRawSource:
-//
-//	source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-//		_, err := enqueue.Referrers(ctx, ingresses, secrets, ref, func(name types.NamespacedName) {
-//			queue.Add(reconcile.Request{NamespacedName: name})
-//		})
-//		return err
-//	})
+// ctrlruntime.Referrers is the same as a source for the builder's
+// WatchesRawSource. The informers of a manager's cache are also each a [Source].
 //
 // # What stays your job
 //

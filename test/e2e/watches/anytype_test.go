@@ -2,6 +2,8 @@ package watches_test
 
 import (
 	"fmt"
+	"net/http"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,6 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/oarlock-go/oarlock/informer"
+	"github.com/oarlock-go/oarlock/test/controlplane"
 )
 
 type Backup struct {
@@ -111,6 +114,34 @@ func TestAnOptionalKindArrives(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A built-in resource arrives when the server is upgraded. A packed informer reads it as protobuf.
+func TestAnOptionalBuiltInKindArrivesInAPackedCache(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	putReferrer(t, ns, "app", "first")
+	var upgraded atomic.Bool
+	config := controlplane.Intercepted(cluster.Config, func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if !upgraded.Load() {
+			req = req.Clone(req.Context())
+			req.URL.Path += "-to-come"
+		}
+		return next.RoundTrip(req)
+	})
+	inf, err := informer.NewInformer(kubernetes.NewForConfigOrDie(config), &corev1.ConfigMap{}, informer.WatchOptions{Namespace: ns, Optional: true, Packed: true})
+	require.NoError(t, err)
+	run(t, inf)
+	require.NoError(t, informer.WaitForSync(patiently(t), inf))
+	assert.False(t, inf.Served())
+
+	upgraded.Store(true)
+	eventually(t, func(t *assert.CollectT) { assert.Equal(t, ns+"/app", keys(inf.List())) })
+	putReferrer(t, ns, "app", "second")
+	eventually(t, func(t *assert.CollectT) {
+		assert.Equal(t, "second", inf.List()[0].Data["secret"])
+		assert.NoError(t, inf.Err())
+	})
 }
 
 func TestAnOptionalKindGoesAndReturns(t *testing.T) {
