@@ -74,6 +74,9 @@ func TestAPodThatIsNotReadyHasACause(t *testing.T) {
 		`NodeNotReady marked not ready although its containers were, so node "node-1"`: {reported, func(p *corev1.Pod) {
 			p.Status.Phase, p.Status.ContainerStatuses = corev1.PodRunning, []corev1.ContainerStatus{{Name: "app", Ready: true, State: running}}
 		}},
+		"Starting not marked ready yet": {func(p *corev1.Pod) {
+			p.Status.Phase, p.Status.ContainerStatuses = corev1.PodRunning, []corev1.ContainerStatus{{Name: "app", Ready: true, State: running}}
+		}},
 		"PodNotReady not ready": {reported, func(p *corev1.Pod) {
 			p.Status.Phase, p.Status.ContainerStatuses = corev1.PodRunning, []corev1.ContainerStatus{exited("app", "Completed", 0)}
 		}},
@@ -106,18 +109,21 @@ func TestASidecarIsNotBlamed(t *testing.T) {
 func TestPodsWhoseMessagesNameThemAreOneCause(t *testing.T) {
 	web := deployment(500, 500, 0)
 	set := replicaSet(web, 2)
-	asRoot, noNetwork := []runtime.Object{web, set}, []runtime.Object{web, set}
+	asRoot, noNetwork, nameTaken := []runtime.Object{web, set}, []runtime.Object{web, set}, []runtime.Object{web, set}
 	for i := range 500 {
 		name := fmt.Sprint("web-", i)
 		id := fmt.Sprintf("%s_%s(uid-%[1]s)", name, ns)
 		asRoot = append(asRoot, pod(set, name, "h2", waiting("CreateContainerConfigError",
 			fmt.Sprintf("container has runAsNonRoot and image will run as root (pod: %q, container: app)", id))))
 		p := pod(set, name, "h2", creating)
-		noNetwork = append(noNetwork, p, warning("Pod", p, "FailedCreatePodSandBox", fmt.Sprintf(`no address for sandbox "%064x" of %s`, i, id), 1))
+		prefix := []string{"", "(combined from similar events): "}[i%2]
+		noNetwork = append(noNetwork, p, warning("Pod", p, "FailedCreatePodSandBox", fmt.Sprintf(`%sno address for sandbox "%064x" of %s`, prefix, i, id), 1))
+		nameTaken = append(nameTaken, pod(set, name, "h2", waiting("CreateContainerError", fmt.Sprintf("the name is reserved for %064x", i))))
 	}
 	got := onlyCause(t, asRoot...)
 	assert.Equal(t, `500 pods: container "app" cannot be configured: container has runAsNonRoot and image will run as root`, got.String())
 	assert.Len(t, onlyCause(t, noNetwork...).Pods, 500)
+	assert.Len(t, onlyCause(t, nameTaken...).Pods, 500)
 }
 
 func TestWhatMayPassIsNotHopeless(t *testing.T) {
@@ -142,6 +148,8 @@ func TestWhatMayPassIsNotHopeless(t *testing.T) {
 		"whose event is of another image": {waiting("ImagePullBackOff", backOff), `Failed to pull image "proxy": not found`, false},
 		"a back-off that says not found":  {trouble: waiting("ImagePullBackOff", backOff+": ErrImagePull: not found"), hopeless: true},
 		"an unavailable registry":         {trouble: waiting("ImagePullBackOff", backOff+": image pull failed for app:2 because the registry is unavailable")},
+		"a registry that hangs up":        {trouble: waiting("ImagePullBackOff", backOff+`: ErrImagePull: failed to do request: Head "https://registry/v2/": EOF`)},
+		"a registry that is slow":         {trouble: waiting("ImagePullBackOff", backOff+": ErrImagePull: request canceled (Client.Timeout exceeded while awaiting headers)")},
 		"a first crash after a long run":  {trouble: crashedAfter(24*time.Hour, "back-off 10s restarting failed container")},
 		"a second crash after a long run": {trouble: crashedAfter(time.Second, "back-off 20s restarting failed container")},
 		"an old pod that keeps crashing":  {trouble: crashedAfter(time.Second, "back-off 1m20s restarting failed container"), hopeless: true},

@@ -87,8 +87,8 @@ func TestExplainNamesTheCause(t *testing.T) {
 		{waiting("RunContainerError", "no such file"), "CannotStart", "no such file", false},
 		{probed(0), "ProbeFailing", "readiness probe: GET /ready on port 80", false},
 		{gated, "ReadinessGate", `"lb"`, false},
-		{probed(3600), "", "", false},
-		{waiting("ContainerCreating", ""), "", "", false},
+		{probed(3600), "Starting", "initial delay", false},
+		{waiting("ContainerCreating", ""), "Starting", "being created", false},
 		{ready, "", "", false},
 	} {
 		web := deployment(4, 1, 3)
@@ -171,7 +171,7 @@ func TestExplainFindsAMissingVolumeInEvents(t *testing.T) {
 	failWith(c, "list", "events", forbidden())
 	got, err := rollout.Explain(t.Context(), c, p)
 	require.NoError(t, err, "events are optional")
-	assert.Empty(t, got.Causes)
+	assert.Equal(t, `pod a: container "app" is being created`, got.String())
 }
 
 func TestExplainLeavesRetriesToAJob(t *testing.T) {

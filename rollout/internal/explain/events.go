@@ -3,6 +3,7 @@ package explain
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,6 +61,8 @@ func listEvents(ctx context.Context, c kubernetes.Interface, kind string, subjec
 	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return lastSeen(a).Compare(lastSeen(b)) })
 	byName := map[string][]*corev1.Event{}
 	for _, e := range events {
+		// client-go's recorder puts this before the latest message, once ten have differed.
+		e.Message = strings.TrimPrefix(e.Message, "(combined from similar events): ")
 		byName[e.InvolvedObject.Name] = append(byName[e.InvolvedObject.Name], e)
 	}
 	return byName

@@ -28,8 +28,8 @@ func (g grouper) add(found podcause.Cause, pod *corev1.Pod) {
 	c.Pods, c.Hopeless = append(c.Pods, pod.Name), c.Hopeless || found.Hopeless
 }
 
-// generatedName matches a UID, and the name of the volume with a pod's token.
-var generatedName = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|kube-api-access-\w{5}`)
+// generatedName matches a UID, a container's ID, and the name of the volume with a pod's token.
+var generatedName = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{64}|kube-api-access-\w{5}`)
 
 // groupKey is what pods with the same problem have in common: the message, less
 // what names the pod.

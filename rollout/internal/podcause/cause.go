@@ -43,7 +43,7 @@ func Of(pod *corev1.Pod, events []*corev1.Event) (Cause, bool) {
 	if cause, ok := eventCause(pod, events); ok {
 		return cause, true
 	}
-	return remainingCause(pod)
+	return remainingCause(pod), true
 }
 
 // FromStatus is the part of [Of] that needs neither the spec nor the time.

@@ -42,7 +42,8 @@ func pullErrorIn(events []*corev1.Event, backOff string) string {
 // node that is short of disk.
 func isTransientPullError(message string) bool {
 	return mentions(message,
-		"i/o timeout", "handshake timeout", "gateway timeout", "gateway time-out", "timed out", "deadline exceeded", "context canceled",
+		"i/o timeout", "handshake timeout", "gateway timeout", "gateway time-out", "timed out", "timeout exceeded",
+		"deadline exceeded", "context canceled", ": eof", "broken pipe", "stream error",
 		"toomanyrequests", "too many requests", "qps exceeded",
 		"connection refused", "connection reset", "unexpected eof", "no route to host", "network is unreachable",
 		"server misbehaving", "temporary failure", "registry is unavailable", "registryunavailable",

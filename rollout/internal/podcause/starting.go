@@ -10,7 +10,7 @@ import (
 
 // remainingCause describes a pod that is not ready although none of its
 // containers, probes and events shows a problem.
-func remainingCause(pod *corev1.Pod) (Cause, bool) {
+func remainingCause(pod *corev1.Pod) Cause {
 	containers := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	ready := Condition(pod, corev1.PodReady)
 	unready := slices.IndexFunc(containers, func(c corev1.ContainerStatus) bool {
@@ -18,27 +18,27 @@ func remainingCause(pod *corev1.Pod) (Cause, bool) {
 	})
 	switch {
 	case len(containers) == 0 && pod.Spec.NodeName == "":
-		return starting("not scheduled yet"), true
+		return starting("not scheduled yet")
 	case len(containers) == 0:
-		return starting(fmt.Sprintf("not started yet by node %q", pod.Spec.NodeName)), true
-	case ready.Status == "":
-		return Cause{}, false // the status does not say whether the pod is ready
+		return starting(fmt.Sprintf("not started yet by node %q", pod.Spec.NodeName))
+	case ready.Status == "" && unready < 0 && pod.Status.Phase != corev1.PodUnknown:
+		return starting("not marked ready yet")
 	case pod.Status.Phase == corev1.PodUnknown || allReady(pod.Status.ContainerStatuses) && unready < 0:
 		// A kubelet would have marked this pod ready. The node controller marks the
 		// pods of a lost node, and leaves their containers as they were.
-		return New(ReasonNodeNotReady, false, fmt.Sprintf("marked not ready although its containers were, so node %q may be lost", pod.Spec.NodeName), ready.Message), true
+		return New(ReasonNodeNotReady, false, fmt.Sprintf("marked not ready although its containers were, so node %q may be lost", pod.Spec.NodeName), ready.Message)
 	case unready < 0:
-		return New(ReasonPodNotReady, false, "not ready", cmp.Or(ready.Message, ready.Reason)), true
+		return New(ReasonPodNotReady, false, "not ready", cmp.Or(ready.Message, ready.Reason))
 	}
 	switch c := containers[unready]; {
 	case c.State.Running != nil && unready < len(pod.Status.InitContainerStatuses):
-		return starting(fmt.Sprintf("init container %q is running", c.Name)), true
+		return starting(fmt.Sprintf("init container %q is running", c.Name))
 	case c.State.Running != nil:
-		return starting(fmt.Sprintf("container %q is within the initial delay of its probe", c.Name)), true
+		return starting(fmt.Sprintf("container %q is within the initial delay of its probe", c.Name))
 	case c.State.Waiting != nil && c.State.Waiting.Reason == restartingAll:
-		return starting("all its containers are being restarted"), true
+		return starting("all its containers are being restarted")
 	default:
-		return starting(fmt.Sprintf("container %q is being created", c.Name)), true
+		return starting(fmt.Sprintf("container %q is being created", c.Name))
 	}
 }
 
