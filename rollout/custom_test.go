@@ -112,6 +112,15 @@ func verdictOn(t *testing.T, body string) string {
 func TestAGuessHoldsBackButNeverOutranksReady(t *testing.T) {
 	for fields, want := range map[string]string{
 		`state: Frobnicating`:                                        "Progressing NotReady",
+		`state: WaitingForEvents`:                                    "Progressing NotReady",
+		`state: NoChanges`:                                           "Progressing NotReady",
+		`state: Unsynced`:                                            "Progressing NotReady",
+		`state: NOTREADY`:                                            "Progressing NotReady",
+		`state: INPROGRESS`:                                          "Progressing NotReady",
+		`state: Abnormal`:                                            "Progressing Degraded",
+		`replicas: 3, availableReplicas: 2`:                          "Progressing NotReady",
+		`desiredNumberScheduled: 3, numberReady: 2`:                  "Progressing NotReady",
+		`desiredNumberScheduled: 3, updatedNumberScheduled: 2`:       "Progressing NotReady",
 		`state: Warning`:                                             "Progressing Degraded",
 		`state: Cancelled`:                                           "Progressing Degraded",
 		`currentState: Provisioning`:                                 "Progressing NotReady",
@@ -137,6 +146,7 @@ func TestAGuessHoldsBackButNeverOutranksReady(t *testing.T) {
 func TestWhatIsNotAGuessAtTrouble(t *testing.T) {
 	for _, fields := range []string{
 		`state: Watching`, `state: CompletedWithWarning`, `readyToUse: true`, `updateAvailable: false`, `error: ""`, `errorCount: 3`,
+		`state: Notified`, `ipsAvailable: 1, totalIps: 2`, `desiredNumberScheduled: 3, numberReady: 3`,
 		`failureDomains: [a]`, `desiredState: Stopped`, `lastRun: {phase: Failed}`, `history: [{state: Failed}]`,
 		`members: 3, readyMembers: 3`, `maxUnavailable: 1`, `bytesAvailable: 1, bytesTotal: 2`, `currentVersion: "2", targetVersion: "2"`,
 		`state: Frobnicating, conditions: [{type: Synced, status: "True"}]`,
@@ -148,6 +158,7 @@ func TestWhatIsNotAGuessAtTrouble(t *testing.T) {
 
 func TestOtherConditionsAndFlags(t *testing.T) {
 	for body, want := range map[string]string{
+		`status: {state: Processing, conditions: [{type: Synced, status: "True"}]}`: "Progressing NotReady",
 		`status: {healthy: false}`:                                                                                         "Progressing NotReady",
 		`status: {conditions: [{type: ConfigValid, status: "False"}]}`:                                                     "Progressing NotReady",
 		`status: {conditions: [{type: Published, status: "False", reason: PublishError}]}`:                                 "Progressing Degraded",

@@ -28,7 +28,8 @@ const (
 	Retrying          // the controller is still at work
 	NotReady          // something is outstanding
 	suspect           // a word that may mean trouble
-	activity          // a word that may mean work in progress
+	unfinished        // a word that may mean that something is outstanding
+	activity          // an unknown word in -ing, which may mean work in progress
 	Ready             // the whole is in order
 	Accepted          // a step on the way is in order
 	signals
@@ -71,8 +72,9 @@ func Read(content map[string]any) Findings {
 	}
 	if !f.isSettled() {
 		g := guesser{findings: &f, spec: spec, generation: generation}
-		g.add(either(f.Has(suspect), suspect, none), f.Signals[suspect])
-		g.add(either(f.Has(activity), activity, none), f.Signals[activity])
+		for _, word := range []Signal{suspect, unfinished, activity} {
+			g.add(either(f.Has(word), word, none), f.Signals[word])
+		}
 		g.readObject("status", status, 0)
 	}
 	// A switch in the spec only explains why something else is outstanding.

@@ -64,7 +64,7 @@ func (g *guesser) add(s Signal, evidence string) {
 	switch s {
 	case Stalled, Failure, Degraded, suspect:
 		g.findings.add(Degraded, evidence)
-	case Retrying, NotReady:
+	case Retrying, NotReady, unfinished:
 		g.findings.add(NotReady, evidence)
 	case activity:
 		if !g.findings.Has(Accepted) {
@@ -141,25 +141,28 @@ func (g *guesser) readCount(f namedField) {
 	case !ok || f.has("max", "min", "seconds"):
 	case f.has("unavailable", "unready", "unhealthy", "not"):
 		g.add(either(n > 0 && (!f.has("not") || f.has("ready")), NotReady, none), f.String())
-	case slices.ContainsFunc(f.words, countsGoodOnes):
+	// "Available" also counts what is free, such as bytes, and "updated" what has changed.
+	case f.has("ready", "healthy", "succeeded"), f.has("available", "updated") && f.has("replicas", "pods", "number"):
 		if wanted, ok := g.wantedFor(f); ok && n < wanted {
 			g.add(NotReady, fmt.Sprintf("%s of %d", f, wanted))
 		}
 	}
 }
 
-func countsGoodOnes(word string) bool {
-	return word == "ready" || word == "healthy" || word == "succeeded"
+// isQualifier recognises the words that readCount looks for, and fillers.
+func isQualifier(word string) bool {
+	return slices.Contains([]string{"ready", "healthy", "succeeded", "available", "updated", "number"}, word)
 }
 
 // wantedFor finds the count that readyMembers is measured against: spec.members,
-// or beside it desiredMembers, totalMembers or members.
+// or beside it desiredMembers, totalMembers or members. Kinds that are modelled on
+// the DaemonSet have desiredNumberScheduled.
 func (g *guesser) wantedFor(f namedField) (int64, bool) {
-	noun := strings.Join(slices.DeleteFunc(slices.Clone(f.words), countsGoodOnes), "")
+	noun := strings.Join(slices.DeleteFunc(slices.Clone(f.words), isQualifier), "")
 	if n, ok := field.Integer(lookUp(g.spec, noun)); ok && f.depth == 0 {
 		return n, true
 	}
-	return field.Integer(lookUp(f.siblings, "desired"+noun, "expected"+noun, "total"+noun, noun))
+	return field.Integer(lookUp(f.siblings, "desired"+noun, "expected"+noun, "total"+noun, noun, "desiredNumberScheduled"))
 }
 
 // readCurrent compares a field such as currentVersion with desiredVersion or targetVersion.

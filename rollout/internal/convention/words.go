@@ -49,8 +49,7 @@ func classify(state string) Signal {
 		}
 		s := classifyWord(word)
 		if negated {
-			// "NotReady" and "NotFound" are outstanding, but "NoErrors" is well.
-			s, negated = either(s == Failure || s == Degraded || s == Paused || s == suspect, none, NotReady), false
+			s, negated = negate(s), false
 		}
 		if s != none {
 			gravest = min(gravest, s)
@@ -65,6 +64,17 @@ func classify(state string) Signal {
 	return gravest
 }
 
+// negate gives the signal of a word that follows "no" or "not".
+func negate(s Signal) Signal {
+	switch s {
+	case Ready:
+		return NotReady
+	case Failure, Degraded, Paused, suspect:
+		return none // "NoErrors"
+	}
+	return unfinished // true of "NotFound", but not of "NoChanges"
+}
+
 func classifyWord(word string) Signal {
 	switch word {
 	case "failed", "failure", "error", "errors", "errored", "fatal", "invalid", "aborted", "rejected":
@@ -75,13 +85,16 @@ func classifyWord(word string) Signal {
 		return Degraded
 	case "new", "init", "progress", "queued", "unknown", "unavailable", "unready", "unreachable",
 		"incomplete", "missing", "blocked", "offline", "disconnected", "lost", "stopped", "partial", "partially",
-		"pending", "waiting", "progressing", "reconciling", "processing", "provisioning", "preparing", "initializing", "bootstrapping",
+		"pending", "progressing", "reconciling", "provisioning", "preparing", "initializing", "bootstrapping",
 		"creating", "installing", "deploying", "building", "starting", "restarting", "stopping", "updating", "upgrading", "rolling",
 		"scaling", "resizing", "migrating", "restoring", "recovering", "deleting", "terminating":
 		return NotReady
 	case "critical", "stuck", "crash", "crashed", "canceled", "cancelled", "timeout", "timed", "expired",
-		"denied", "forbidden", "unauthorized", "unschedulable", "unable", "cannot", "conflict", "mismatch", "exceeded":
+		"denied", "forbidden", "unauthorized", "unschedulable", "unable", "cannot", "conflict", "mismatch", "exceeded",
+		"abnormal", "faulted", "faulty", "killed", "unstable":
 		return suspect
+	case "waiting", "processing", "submitted", "inprogress":
+		return unfinished
 	case "ready", "healthy", "available", "succeeded", "success", "successful", "complete", "completed",
 		"done", "bound", "established", "deployed", "synced", "green", "ok":
 		return Ready
@@ -89,6 +102,12 @@ func classifyWord(word string) Signal {
 		"watching", "monitoring", "operating", "working":
 		// The goal for some kinds, and on the way to it for others.
 		return none
+	}
+	// A negation in one word, such as "Unsynced" or "NOTREADY".
+	for _, prefix := range []string{"un", "not"} {
+		if rest, ok := strings.CutPrefix(word, prefix); ok && (isStep(rest) || classifyWord(rest) == Ready) {
+			return unfinished
+		}
 	}
 	return either(len(word) > len("thing") && strings.HasSuffix(word, "ing"), activity, none)
 }
