@@ -79,7 +79,7 @@ func (c *dynamicCluster) mapping(ctx context.Context, gvk schema.GroupVersionKin
 	mapper := meta.ToRESTMapperWithContext(c.mapper)
 	mapping, err := mapper.RESTMappingWithContext(ctx, gvk.GroupKind(), gvk.Version)
 	if meta.IsNoMatchError(err) {
-		meta.MaybeResetRESTMapperWithContext(ctx, mapper)
+		meta.MaybeResetRESTMapper(c.mapper)
 		mapping, err = mapper.RESTMappingWithContext(ctx, gvk.GroupKind(), gvk.Version)
 	}
 	if err == nil {

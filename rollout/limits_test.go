@@ -154,8 +154,23 @@ func restarting() func() error {
 	}
 }
 
-func failing(err func() error) clienttesting.ReactionFunc {
-	return func(clienttesting.Action) (bool, runtime.Object, error) { return err() != nil, nil, err() }
+// inTurn gives each error once, and then nil.
+func inTurn(errs ...error) func() error {
+	return func() (err error) {
+		if len(errs) > 0 {
+			err, errs = errs[0], errs[1:]
+		}
+		return err
+	}
+}
+
+func notServed() error { return apierrors.NewNotFound(schema.GroupResource{}, "") }
+
+func failing(next func() error) clienttesting.ReactionFunc {
+	return func(clienttesting.Action) (bool, runtime.Object, error) {
+		err := next()
+		return err != nil, nil, err
+	}
 }
 
 type failingMapper struct {
@@ -178,12 +193,19 @@ func TestAWaitThatBeginsDuringARestartGetsThrough(t *testing.T) {
 			c.PrependReactor("list", resource, failing(restarting()))
 			w := waitForWeb(t, c, rollout.WaitOptions{OldPodsGone: true, Client: c}).end()
 			assert.NoError(t, w.err)
-			assert.LessOrEqual(t, w.took, 15*time.Second)
+			assert.LessOrEqual(t, w.took, 16*time.Second)
 		})
 	}
 	bubble(t, "in discovery", func(t *testing.T) {
 		_, err := rollout.WaitAll(t.Context(), newDynamic(web), failingMapper{testMapper(), restarting()}, []runtime.Object{web}, rollout.WaitAllOptions{})
 		assert.NoError(t, err)
+	})
+	bubble(t, "at the user's pace", func(t *testing.T) {
+		c := fake.NewClientset(web)
+		c.PrependReactor("list", "*", failing(inTurn(syscall.ECONNREFUSED, forbidden(), notServed(), forbidden())))
+		w := waitForWeb(t, c, rollout.WaitOptions{MaxRetryDelay: time.Minute}).end()
+		assert.NoError(t, w.err)
+		assert.GreaterOrEqual(t, w.took, (1+2+4+8)*time.Second)
 	})
 	bubble(t, "but a refusal that outlasts the start is returned", func(t *testing.T) {
 		c, down := fake.NewClientset(web), restarting()
@@ -224,5 +246,23 @@ func TestAWaitBacksOff(t *testing.T) {
 		c := fake.NewClientset(stored)
 		failWith(c, "list", "*", busy)
 		assert.GreaterOrEqual(t, requestsInTenMinutes(t, c, rollout.WaitOptions{MaxRetryDelay: time.Second}), 600)
+	})
+}
+
+func TestAProxyThatEndsEachWatchDoesNotSlowAWait(t *testing.T) {
+	bubble(t, "after 15 s", func(t *testing.T) {
+		c := fake.NewClientset(deployment(4, 1, 3, func(d *appsv1.Deployment) { d.ResourceVersion = "7" }))
+		var watched time.Duration
+		c.PrependWatchReactor("*", func(clienttesting.Action) (bool, watch.Interface, error) {
+			w := watch.NewRaceFreeFake()
+			time.AfterFunc(15*time.Second, w.Stop)
+			watched += 15 * time.Second
+			return true, w, nil
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute-time.Second)
+		defer cancel()
+		_, err := rollout.Wait(ctx, c.AppsV1().Deployments(ns), deployment(0, 0, 0), rollout.WaitOptions{})
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, 10*time.Minute, watched, "a watch is open at all times")
 	})
 }

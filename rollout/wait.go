@@ -36,9 +36,9 @@ type WaitOptions struct {
 	Check func(runtime.Object) (Status, error)
 
 	// Grace is how long a doubtful verdict must last before it ends the wait: a
-	// failure that may be left over from an earlier spec, a custom
-	// resource without status, a StatefulSet whose ordinals may have changed, or
-	// a hopeless cause. Zero means three seconds, and a negative value none.
+	// failure that may be left over from an earlier spec, a custom resource
+	// without status, a StatefulSet whose ordinals may have changed, or a
+	// hopeless cause. Zero means three seconds, and a negative value none.
 	Grace time.Duration
 
 	// Revision pins the revision of a Deployment, StatefulSet or DaemonSet. If
@@ -87,6 +87,9 @@ type WaitOptions struct {
 // was deleted. If it went before that was seen, nobody can tell how it ended:
 // the error is ErrDeleted, and the reason [ReasonVanished] if it is old enough
 // to have expired.
+//
+// After a change to a StatefulSet's spec.ordinals, set [WaitOptions.Client]. The
+// set's status does not show a missing pod until the controller has created it.
 //
 // Wait needs the verbs list and watch. A reconciler should not block: it calls
 // [StatusOf] and returns.

@@ -306,3 +306,10 @@ func TestRequireStatusWaitsOnlyWhereAStatusCanCome(t *testing.T) {
 	_, err := waitAll(t, newDynamic(), rollout.WaitAllOptions{RequireStatus: true})
 	assert.ErrorContains(t, err, "needs Client")
 }
+
+func TestWaitAllResetsAMapperThatLacksANewKind(t *testing.T) {
+	mapper := &staleMapper{mapperOf(newWidget()), testMapper()}
+	web := deployment(3, 3, 3)
+	_, err := rollout.WaitAll(t.Context(), newDynamic(web), mapper, []runtime.Object{web}, rollout.WaitAllOptions{})
+	assert.NoError(t, err)
+}

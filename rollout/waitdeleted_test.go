@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -58,7 +59,25 @@ func TestWaitDeleted(t *testing.T) {
 		_, err := waitDeleted(t, c, newWidget())
 		assert.NoError(t, err)
 	})
-	bubble(t, "but not one whose APIService is down", func(t *testing.T) {
+	bubble(t, "but not one that has moved to another version", func(t *testing.T) {
+		moved := parse(t, "{apiVersion: gone.example/v2, kind: Gadget, metadata: {namespace: demo, name: a}}")
+		c := newDynamic(moved, unserved)
+		c.PrependReactor("list", "gadgets", func(a clienttesting.Action) (bool, runtime.Object, error) {
+			return a.GetResource().Version == "v1", nil, notServed()
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), timeout)
+		defer cancel()
+		mapper := &staleMapper{mapperOf(unserved), mapperOf(moved)}
+		report, _ := rollout.WaitDeleted(ctx, c, mapper, []runtime.Object{unserved}, rollout.WaitDeletedOptions{})
+		assert.Equal(t, []string{"a Exists"}, outstanding(report))
+	})
+	bubble(t, "nor one that only the mapper lacks", func(t *testing.T) {
+		existing := unserved.DeepCopy()
+		existing.SetName("b")
+		_, err := waitDeleted(t, newDynamic(existing), unserved, existing)
+		assert.ErrorContains(t, err, "demo/b: it exists, but the REST mapper does not know its kind")
+	})
+	bubble(t, "nor one whose APIService is down", func(t *testing.T) {
 		c := newDynamic()
 		c.PrependReactor("get", "gadgets", answering(apierrors.NewServiceUnavailable("no endpoints")))
 		_, err := waitDeleted(t, c, unserved)
@@ -72,6 +91,21 @@ func TestWaitDeleted(t *testing.T) {
 		assert.True(t, apierrors.IsForbidden(err), err)
 	})
 }
+
+func mapperOf(obj runtime.Object) meta.RESTMapper {
+	gvk := obj.GetObjectKind().GroupVersionKind()
+	mapper := meta.NewDefaultRESTMapper([]schema.GroupVersion{gvk.GroupVersion()})
+	mapper.Add(gvk, meta.RESTScopeNamespace)
+	return mapper
+}
+
+// A staleMapper catches up with the server when it is reset.
+type staleMapper struct {
+	meta.RESTMapper
+	fresh meta.RESTMapper
+}
+
+func (m *staleMapper) Reset() { m.RESTMapper = m.fresh }
 
 func answering(err error) clienttesting.ReactionFunc {
 	return func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, err }

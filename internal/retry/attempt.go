@@ -35,7 +35,8 @@ func (p *Pacer) AttemptWithin(parent context.Context, timeout time.Duration, req
 	timer := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("%w in %s", ErrTimedOut, timeout)) })
 	defer timer.Stop()
 
-	retryAfter := p.takeRetryAfter()
+	start, retryAfter := time.Now(), p.takeRetryAfter()
+	p.queued.Store(0)
 	var answeredAt atomic.Pointer[time.Time]
 	err := request(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotFirstResponseByte: func() {
@@ -45,8 +46,11 @@ func (p *Pacer) AttemptWithin(parent context.Context, timeout time.Duration, req
 			}
 		},
 		GetConn: func(string) {
-			// client-go waits for whole seconds before a repeat. A redirect or the next page follows at once.
-			if at := answeredAt.Load(); retryAfter != nil && at != nil && time.Since(*at) >= time.Second {
+			switch at := answeredAt.Load(); {
+			case at == nil:
+				p.queued.Store(int64(time.Since(start)))
+			case retryAfter != nil && time.Since(*at) >= time.Second:
+				// client-go waits for whole seconds before a repeat. A redirect or the next page follows at once.
 				cancel(retryAfter)
 			}
 		},

@@ -83,6 +83,10 @@ func IsExpired(err error) bool {
 		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
 
+// IsBrokenWatch reports whether a watch's error event was made by client-go because the stream broke off,
+// and was not sent by the server.
+func IsBrokenWatch(err error) bool { return apierrors.HasStatusCause(err, "ClientWatchDecoding") }
+
 // IsUnreachable reports whether the connection could not be made, or was closed before an answer began.
 // A request that timed out on an open connection does not count, as the server may be working on it.
 func IsUnreachable(err error) bool {

@@ -30,6 +30,15 @@ func (o *Outage) MayBeStarting(err error) bool {
 	return time.Now().Before(o.unreachable) || time.Now().Before(o.behindGateway)
 }
 
+// IsLasting is the function [IsLasting] for a list or a watch, but false for what a starting server may answer.
+// That includes 404, since it does not serve every resource at once.
+func (o *Outage) IsLasting(err error) bool {
+	if apierrors.IsNotFound(err) {
+		return !o.IsRecent()
+	}
+	return IsLasting(err) && !o.MayBeStarting(err)
+}
+
 // IsRecent reports whether the server could not be reached a moment ago.
 func (o *Outage) IsRecent() bool {
 	o.mu.Lock()

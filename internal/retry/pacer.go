@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,8 +25,16 @@ const (
 	// A loop that has run for resetAfter without a failure starts again from the first delay.
 	resetAfter = 30 * time.Second
 
+	// Loops that are refused can fill the queue of their client's rate limiter, and hold up its other requests.
+	// So one that has queued stays away for this many times as long.
+	queueFactor = 10
+
 	smallestMaxDelay = 10 * time.Millisecond
 )
+
+// ShortWatch is how long a watch must stay open for its end to be routine, and not a failure. Servers and
+// proxies end every watch sooner or later.
+const ShortWatch = 5 * time.Second
 
 // CheckMaxDelay validates a user's MaxRetryDelay option.
 func CheckMaxDelay(d time.Duration) error {
@@ -54,12 +63,12 @@ type Pacer struct {
 	failingSince time.Time
 	resumedAt    time.Time // when the last delay ended
 	retryAfter   error     // the last failure, if it came with Retry-After
+
+	queued atomic.Int64 // the time.Duration for which the last attempt waited in the client before it was sent
 }
 
 // Failed records a failed attempt, and returns how long to wait before the next. That is never less than
-// the server asked for with Retry-After.
-//
-// lasting is [IsLasting], but false for the refusals of a server that may still be starting.
+// the server asked for with Retry-After. lasting is [Outage.IsLasting].
 func (p *Pacer) Failed(err error) (delay time.Duration, lasting bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -67,21 +76,22 @@ func (p *Pacer) Failed(err error) (delay time.Duration, lasting bool) {
 	if now.Sub(p.resumedAt) > resetAfter {
 		p.delay, p.failingSince = 0, now
 	}
-	lasting = IsLasting(err) && !outage.MayBeStarting(err)
+	lasting = outage.IsLasting(err)
 	seconds, hasRetryAfter := apierrors.SuggestsClientDelay(err)
 	overloaded := (hasRetryAfter || apierrors.IsTooManyRequests(err)) && !outage.IsRecent()
 
-	limit := cmp.Or(p.MaxDelay, defaultMaxDelay)
+	next, limit := p.grownDelay(), cmp.Or(p.MaxDelay, defaultMaxDelay)
 	switch {
 	case p.MaxDelay != 0:
 	case IsUnreachable(err):
 		// The attempt costs the server nothing, and its first answer will be a starting server's.
 		limit, p.failingSince = firstDelay, now
 	case overloaded, lasting && !apierrors.IsUnauthorized(err): // expired credentials are renewed without help
+		next = max(next, queueFactor*time.Duration(p.queued.Load()))
 	case now.Sub(p.failingSince) <= restartDuration:
 		limit = restartDelay
 	}
-	p.delay = min(p.grownDelay(), limit)
+	p.delay = min(next, limit)
 
 	jitter := rand.N(p.delay/3 + 1)
 	delay = max(p.delay-p.delay/3, time.Duration(seconds)*time.Second) + jitter

@@ -82,6 +82,17 @@ func TestARefusalIsLastingUnlessTheServerWasJustDown(t *testing.T) {
 	}
 }
 
+func TestAStartingServerMayLackAResourceButKnowsABadRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var outage retry.Outage
+		notServed := apierrors.NewNotFound(schema.GroupResource{Resource: "widgets"}, "")
+		assert.True(t, outage.IsLasting(notServed))
+		failFor(&retry.Pacer{Outage: &outage}, errRefused, time.Second)
+		assert.False(t, outage.IsLasting(notServed))
+		assert.True(t, outage.IsLasting(apierrors.NewBadRequest("no such field")))
+	})
+}
+
 func TestTheDelayStartsAgainAfterAQuietTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var p retry.Pacer

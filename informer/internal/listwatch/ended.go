@@ -18,8 +18,6 @@ import (
 // same watch again at once, so any pause must come first. If it gets an error event, it lists again.
 
 const (
-	// A watch that ends sooner than this, and has brought nothing new, is short.
-	shortWatch = 5 * time.Second
 	// Every so many short watches in a row, the cache is refreshed by a list.
 	shortWatchesPerList = 4
 	// Even watches that bring something new start no closer together than this.
@@ -27,8 +25,9 @@ const (
 	minProbation     = 500 * time.Millisecond
 )
 
-// shortWatches counts the short watches in a row. One may be chance. More mean that no changes are coming
-// through, as behind a proxy that buffers each answer and then cuts it off.
+// shortWatches counts the watches in a row that ended within [retry.ShortWatch] and brought nothing new. One may
+// be chance. More mean that no changes are coming through, as behind a proxy that buffers each answer and then
+// cuts it off.
 type shortWatches struct {
 	count        int
 	lastDuration time.Duration
@@ -72,7 +71,7 @@ func (s *stream) listEnded(ctx context.Context, err error) {
 func (s *stream) watchEnded(ctx context.Context, err error) {
 	lw, duration := s.lw, time.Since(s.began)
 	switch {
-	case s.progressed || duration >= shortWatch:
+	case s.progressed || duration >= retry.ShortWatch:
 		lw.shortWatches = shortWatches{}
 	case err == nil || !utilnet.IsHTTP2ConnectionLost(err) && !retry.IsExpired(err):
 		lw.shortWatches = shortWatches{count: lw.shortWatches.count + 1, lastDuration: duration}
@@ -92,7 +91,7 @@ func (s *stream) watchEnded(ctx context.Context, err error) {
 		if count%shortWatchesPerList == 0 {
 			s.sendError(ctx, err)
 		}
-	case err != nil && !apierrors.HasStatusCause(err, "ClientWatchDecoding"):
+	case err != nil && !retry.IsBrokenWatch(err):
 		lw.report(ctx, "watch", err)
 		s.sendError(ctx, err)
 	default:

@@ -165,7 +165,7 @@ func (lw *ListWatch) report(ctx context.Context, verb string, cause error) {
 		return
 	}
 	err := fmt.Errorf("%s %s: %w", verb, lw.source.Name, cause)
-	isNew := lw.status.fail(err, retry.IsLasting(cause) && !lw.outage.MayBeStarting(cause))
+	isNew := lw.status.fail(err, lw.outage.IsLasting(cause))
 	switch {
 	case lw.onError != nil:
 		lw.onError(ctx, err)

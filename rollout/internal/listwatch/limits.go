@@ -11,12 +11,10 @@ import (
 const (
 	maxRequests = 16
 	maxWatches  = 100
-	// maxRetrying bounds the loops that count down to a retry at one time, and so
-	// the rate at which a failing server is asked, however many loops there are.
-	maxRetrying = 16
-
-	// startingDelay is the longest pause while a server may be starting.
-	startingDelay = 1500 * time.Millisecond
+	// Before a retry, a loop holds one of maxRetrying slots for retrySlotTime. That
+	// bounds the rate at which a failing server is asked, however many loops there are.
+	maxRetrying   = 16
+	retrySlotTime = 1500 * time.Millisecond
 )
 
 // Limits bounds what all the loops of one wait ask of the server, and lets them
@@ -51,25 +49,14 @@ func (l *Limits) Request(ctx context.Context, p *retry.Pacer, request func(conte
 	})
 }
 
-// Failed is [retry.Pacer.Failed], except that no error is lasting while the server
-// may be starting. A wait gives up on a lasting error, and a starting server may
-// not yet serve every kind.
-func (l *Limits) Failed(p *retry.Pacer, err error) (delay time.Duration, lasting bool) {
-	delay, lasting = p.Failed(err)
-	if retry.IsLasting(err) && l.ServerMayBeStarting() {
-		return min(delay, startingDelay), false
-	}
-	return delay, lasting
-}
-
 // ServerMayBeStarting reports whether the server could not be reached a moment ago.
 func (l *Limits) ServerMayBeStarting() bool { return l.outage.IsRecent() }
 
 func (l *Limits) backOff(ctx context.Context, delay time.Duration) {
 	due := time.Now().Add(delay)
 	_ = l.retrying.do(ctx, func() error { // it fails only when ctx ends
-		// Time spent in the queue counts, but each loop takes its slot for a moment.
-		retry.Sleep(ctx, max(time.Until(due), min(delay, startingDelay)))
+		// The time spent waiting for the slot counts towards the delay.
+		retry.Sleep(ctx, max(time.Until(due), min(delay, retrySlotTime)))
 		return nil
 	})
 }

@@ -57,25 +57,26 @@ type Loop struct {
 // error. When ctx ends it returns the error that it was then retrying, if any.
 func (l *Loop) Run(ctx context.Context, h Handler) error {
 	l.pacer = l.Limits.NewPacer()
-	for failedBefore := false; ctx.Err() == nil; failedBefore = true {
+	for failedBefore := false; ctx.Err() == nil; {
 		start := time.Now()
 		listed, err := l.listAndWatch(ctx, h)
 		if h.Done() {
 			return nil
 		}
-		if ctx.Err() != nil || errors.Is(err, errTurnOver) {
+		if ctx.Err() != nil || errors.Is(err, errRoutineEnd) {
+			failedBefore = false
 			continue
 		}
-		delay, lasting := l.Limits.Failed(l.pacer, err)
+		delay, lasting := l.pacer.Failed(err)
 		if lasting {
 			return err
 		}
 		if listed && failedBefore && time.Since(start) < turn {
 			// Watches keep failing, and each attempt costs a list as well.
-			more, _ := l.Limits.Failed(l.pacer, err)
+			more, _ := l.pacer.Failed(err)
 			delay += more
 		}
-		l.lastErr = cmp.Or(err, errWatchClosed)
+		l.lastErr, failedBefore = cmp.Or(err, errWatchClosed), true
 		klog.FromContext(ctx).V(4).Info("Watch ended, listing again", "err", err, "delay", delay)
 		l.Limits.backOff(ctx, delay)
 	}

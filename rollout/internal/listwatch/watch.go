@@ -20,10 +20,10 @@ const (
 	maxWatch = 5 * time.Minute
 )
 
-// errTurnOver is how a healthy watch ends.
-var errTurnOver = errors.New("the watch has had its turn")
+// errRoutineEnd is how a healthy watch ends. The next one needs no pause.
+var errRoutineEnd = errors.New("the watch has run its time")
 
-// watch passes on the changes after state. It returns nil if the server closes the watch.
+// watch passes on the changes after state. It returns nil if the server closes the watch early.
 func (l *Loop) watch(ctx context.Context, h Handler, state snapshot) error {
 	var opts metav1.ListOptions
 	if names := h.Names(); len(names) == 1 {
@@ -43,7 +43,12 @@ func (l *Loop) watch(ctx context.Context, h Handler, state snapshot) error {
 			return err
 		}
 	}
-	return l.relay(ctx, w, h, state)
+	opened := time.Now()
+	err = l.relay(ctx, w, h, state)
+	if (err == nil || retry.IsBrokenWatch(err)) && time.Since(opened) >= retry.ShortWatch {
+		return errRoutineEnd
+	}
+	return err
 }
 
 // open counts as a request until the server has answered.
@@ -87,7 +92,7 @@ func (l *Loop) relay(ctx context.Context, w watch.Interface, h Handler, state sn
 		case <-timer.C:
 			h.Tick(ctx, time.Now())
 			if age := time.Since(opened); age > maxWatch || age > turn && l.Limits.watches.hasQueue() {
-				return errTurnOver
+				return errRoutineEnd
 			}
 			timer.Reset(tick)
 		case event, open := <-w.ResultChan():

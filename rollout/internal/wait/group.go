@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/klog/v2"
 
@@ -41,20 +40,22 @@ func newGroup(waiters []*waiter, limits *listwatch.Limits) *group {
 	return g
 }
 
-// run returns when all waiters have ended, one has failed, or ctx ends. In that
-// last case it returns why the server could not be read, if that was so.
-func (g *group) run(ctx context.Context, c listwatch.Client, tried func()) (lastErr error) {
+// follow returns when all waiters have ended, one has failed, a request meets a lasting
+// error, or ctx ends. In that last case it returns why the server could not be read, if
+// that was so.
+func (g *group) follow(ctx context.Context, c listwatch.Client, tried func()) error {
 	loop := listwatch.Loop{Client: c, Limits: g.limits, Tried: tried}
-	err := loop.Run(ctx, g)
+	return loop.Run(ctx, g)
+}
+
+// settle takes the result of follow. A lasting error ends every waiter. The error of a
+// request that was still being retried is returned.
+func (g *group) settle(ctx context.Context, err error) (lastErr error) {
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
 	for _, w := range g.all {
-		if w.untilDeleted && apierrors.IsNotFound(err) {
-			g.step(w, w.endAsGone) // its kind has gone
-		} else {
-			g.step(w, func() { w.abort(err) })
-		}
+		g.step(w, func() { w.abort(err) })
 	}
 	return nil
 }
@@ -119,7 +120,7 @@ func (g *group) lookUp(ctx context.Context, w *waiter) {
 	if ctx.Err() != nil {
 		return
 	}
-	delay, lasting := g.limits.Failed(g.lookupPacer, err)
+	delay, lasting := g.lookupPacer.Failed(err)
 	g.lookupsAfter = time.Now().Add(delay)
 	klog.FromContext(ctx).V(4).Info("Look-up failed", "object", w.ref.String(), "err", err, "delay", delay)
 	w.lookupFailed(err, lasting)

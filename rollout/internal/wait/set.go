@@ -49,6 +49,7 @@ func ForAll[T runtime.Object](ctx context.Context, c dynamic.Interface, mapper m
 	s := set{
 		client: c, mapper: mapper, opts: opts, limits: listwatch.NewLimits(opts.Each.MaxRetryDelay), subresources: newStatusSubresources(),
 		mappings: map[schema.GroupKind]*meta.RESTMapping{}, groups: map[collection][]*waiter{},
+		successors: map[schema.GroupVersionResource]*meta.RESTMapping{},
 	}
 	if err := s.validate(); err != nil {
 		return nil, fmt.Errorf("wait for %s: %w", text.Count(len(objs), "object"), err)
@@ -89,6 +90,9 @@ type set struct {
 	groups       map[collection][]*waiter
 	waiters      []*waiter
 	callbacks    sync.Mutex
+
+	successorsMu sync.Mutex
+	successors   map[schema.GroupVersionResource]*meta.RESTMapping
 }
 
 func (s *set) validate() error {
@@ -176,7 +180,7 @@ func (s *set) run(ctx context.Context) (lastErr error) {
 				}
 			})
 			g := newGroup(waiters, s.limits)
-			lastErrs <- g.run(ctx, where.client(s.client), tried)
+			lastErrs <- s.runGroup(ctx, g, where, tried)
 			if tried(); g.failed {
 				select {
 				case <-allTried:
@@ -192,4 +196,11 @@ func (s *set) run(ctx context.Context) (lastErr error) {
 		lastErr = cmp.Or(lastErr, <-lastErrs)
 	}
 	return lastErr
+}
+
+func (s *set) runGroup(ctx context.Context, g *group, where collection, tried func()) (lastErr error) {
+	if s.opts.UntilDeleted {
+		return g.settle(ctx, s.followUntilDeleted(ctx, g, where, tried))
+	}
+	return g.settle(ctx, g.follow(ctx, where.client(s.client), tried))
 }

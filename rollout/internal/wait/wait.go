@@ -24,7 +24,8 @@ func For(ctx context.Context, c listwatch.Client, obj metav1.Object, opts Option
 	if err != nil {
 		return verdict.Status{}, waitError(workload.RefOf(obj), err)
 	}
-	lastErr := newGroup([]*waiter{w}, listwatch.NewLimits(opts.MaxRetryDelay)).run(ctx, c, nil)
+	g := newGroup([]*waiter{w}, listwatch.NewLimits(opts.MaxRetryDelay))
+	lastErr := g.settle(ctx, g.follow(ctx, c, nil))
 	if !w.ended {
 		w.err = interrupted(ctx, "last status "+w.status.String(), cmp.Or(lastErr, w.lastErr))
 	}
