@@ -118,7 +118,8 @@ func connectionFailed(err error) bool {
 		return !dns.IsNotFound
 	}
 	_, broken := errors.AsType[*net.OpError](err)
-	return broken || errors.Is(err, errNoAnswer) || errors.Is(err, ErrTimedOut) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+	causes := []error{errNoAnswer, ErrTimedOut, syscall.ECONNREFUSED, io.EOF, io.ErrUnexpectedEOF, io.ErrClosedPipe}
+	return broken || slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) }) ||
 		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err) || utilnet.IsTimeout(err) ||
 		strings.Contains(err.Error(), "stream error: stream ID") // net/http does not export the type of an HTTP/2 reset
 }

@@ -95,20 +95,8 @@ func calls() []call {
 			_, err := apply.CreateOrUpdate(ctx, kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(namespace), settings(), apply.Options{FieldManager: "test"})
 			return err
 		}},
-		{name: "bundle Apply", returnsOn: append(refusals, "410", "garbage"), run: func(ctx context.Context, config *rest.Config) error {
-			b, err := newBundle(config)
-			if err == nil {
-				_, err = b.Apply(ctx, []apply.Object{settings()}, bundle.ApplyOptions{})
-			}
-			return err
-		}},
-		{name: "bundle Delete", returnsOn: []string{"401", "403", "410", "garbage"}, noErrorOn: "404", run: func(ctx context.Context, config *rest.Config) error {
-			b, err := newBundle(config)
-			if err == nil {
-				_, err = b.Delete(ctx, bundle.DeleteOptions{})
-			}
-			return err
-		}},
+		{name: "bundle Apply", returnsOn: append(refusals, "410", "garbage"), run: applying("settings")},
+		{name: "bundle Delete", returnsOn: []string{"401", "403", "410", "garbage"}, noErrorOn: "404", run: deleting},
 	}
 }
 

@@ -75,18 +75,24 @@ type attempt struct {
 	done chan struct{}
 }
 
-// begin starts the call, and the fault after the given time. The call has until the fault is limit old.
-func begin(t *testing.T, s *simulated.Server, c call, f fault, after, limit time.Duration) *attempt {
-	ctx, cancel := context.WithTimeout(klog.NewContext(t.Context(), klog.Logger{}), after+limit)
-	if after == 0 {
-		s.Fail(f.fault)
-	}
+// start runs the call in the background, for at most limit.
+func start(t *testing.T, s *simulated.Server, c call, limit time.Duration) *attempt {
+	ctx, cancel := context.WithTimeout(klog.NewContext(t.Context(), klog.Logger{}), limit)
 	a := &attempt{done: make(chan struct{})}
 	go func() {
 		defer close(a.done)
 		defer cancel()
 		a.err = c.run(ctx, s.Config())
 	}()
+	return a
+}
+
+// begin starts the call, and the fault after the given time. The call has until the fault is limit old.
+func begin(t *testing.T, s *simulated.Server, c call, f fault, after, limit time.Duration) *attempt {
+	if after == 0 {
+		s.Fail(f.fault)
+	}
+	a := start(t, s, c, after+limit)
 	if after > 0 {
 		time.Sleep(after)
 		require.False(t, a.ended(), "the call ended before the fault: %v", a.err)
@@ -109,7 +115,7 @@ func TestALastingFaultCostsFewRequestsAndIsReported(t *testing.T) {
 	forEach(t, func(t *testing.T, c call, f fault, after time.Duration) {
 		s := newServer(t)
 		a := begin(t, s, c, f, after, outage)
-		start := time.Now()
+		since := time.Now()
 		<-a.done
 
 		requests := s.Requests()
@@ -121,9 +127,9 @@ func TestALastingFaultCostsFewRequestsAndIsReported(t *testing.T) {
 		require.Error(t, a.err)
 		assert.Regexp(t, f.cause, a.err.Error())
 		if slices.Contains(c.returnsOn, f.name) {
-			assert.Less(t, time.Since(start), 15*time.Second, "the call returns this error to its caller")
+			assert.Less(t, time.Since(since), 15*time.Second, "the call returns this error to its caller")
 		} else {
-			assert.GreaterOrEqual(t, time.Since(start), outage, "the call keeps trying, but returned: %v", a.err)
+			assert.GreaterOrEqual(t, time.Since(since), outage, "the call keeps trying, but returned: %v", a.err)
 		}
 	})
 }
@@ -141,14 +147,14 @@ func TestEveryCallRecoversOnceTheFaultEnds(t *testing.T) {
 		}
 		s.Recover()
 
-		start := time.Now()
+		since := time.Now()
 		if slices.Contains(c.returnsOn, f.name) {
 			require.True(t, a.ended())
-			a = begin(t, s, c, fault{}, 0, time.Hour) // its caller tries again
+			a = start(t, s, c, time.Hour) // its caller tries again
 		}
 		<-a.done
 		require.NoError(t, a.err)
-		t.Logf("recovered in %.1f s of %.0f", time.Since(start).Seconds(), f.recovery.Seconds())
-		assert.LessOrEqual(t, time.Since(start), f.recovery)
+		t.Logf("recovered in %.1f s of %.0f", time.Since(since).Seconds(), f.recovery.Seconds())
+		assert.LessOrEqual(t, time.Since(since), f.recovery)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -22,12 +23,13 @@ type Server struct {
 	store store
 	http  http.Server
 
-	mu       sync.Mutex
-	fault    Fault
-	requests int
-	conns    []net.Conn
-	accepted chan net.Conn
-	closed   chan struct{}
+	mu        sync.Mutex
+	fault     Fault
+	requests  int
+	onRequest func()
+	conns     []net.Conn
+	accepted  chan net.Conn
+	closed    chan struct{}
 }
 
 // Start returns a server that runs until the test ends.
@@ -65,11 +67,23 @@ func (s *Server) Fail(fault Fault) {
 	s.store.endWatches(fault.restarts)
 }
 
+// FailAfter is Fail once n more requests have been answered. The next one is the first to meet the fault.
+func (s *Server) FailAfter(n int, fault Fault) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var seen atomic.Int64
+	s.onRequest = func() {
+		if seen.Add(1) == int64(n+1) {
+			s.Fail(fault)
+		}
+	}
+}
+
 // Recover ends the fault. A request that it has swallowed stays unanswered.
 func (s *Server) Recover() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.fault = Fault{}
+	s.fault, s.onRequest = Fault{}, nil
 }
 
 // Requests returns the number of requests and refused connections since it was last called.
@@ -84,11 +98,19 @@ func (s *Server) Requests() int {
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	s.requests++
-	answer := s.fault.answer
+	onRequest := s.onRequest
 	s.mu.Unlock()
-	if answer != nil {
-		answer(s, w, r)
-	} else {
+	if onRequest != nil {
+		onRequest()
+	}
+	s.mu.Lock()
+	fault := s.fault
+	s.mu.Unlock()
+	switch {
+	case fault.refuses: // its connection has been closed
+	case fault.answer != nil:
+		fault.answer(s, w, r)
+	default:
 		s.store.ServeHTTP(w, r)
 	}
 }

@@ -3,7 +3,6 @@ package simulated
 import (
 	"encoding/json"
 	"io"
-	"maps"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -159,7 +158,7 @@ func (s *store) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
 	}
 }
 
-// write takes a create, an update and a patch alike: each top-level field that is sent replaces the live one.
+// write takes a create, an update and any patch as a JSON merge patch.
 func (s *store) write(w http.ResponseWriter, r request, live *unstructured.Unstructured) {
 	obj := &unstructured.Unstructured{Object: map[string]any{}}
 	if live != nil {
@@ -170,7 +169,7 @@ func (s *store) write(w http.ResponseWriter, r request, live *unstructured.Unstr
 		writeError(w, apierrors.NewBadRequest(err.Error()))
 		return
 	}
-	maps.Copy(obj.Object, sent)
+	merge(obj.Object, sent)
 	obj.SetGroupVersionKind(r.kind)
 	obj.SetNamespace(r.namespace)
 	if r.name != "" {
@@ -178,6 +177,20 @@ func (s *store) write(w http.ResponseWriter, r request, live *unstructured.Unstr
 	}
 	s.commit(watch.Modified, obj)
 	writeJSON(w, obj.Object)
+}
+
+func merge(live, patch map[string]any) {
+	for name, value := range patch {
+		liveFields, _ := live[name].(map[string]any)
+		switch fields, _ := value.(map[string]any); {
+		case value == nil:
+			delete(live, name)
+		case fields != nil && liveFields != nil:
+			merge(liveFields, fields)
+		default:
+			live[name] = value
+		}
+	}
 }
 
 func (s *store) snapshot(r request) (items []map[string]any, version int) {
