@@ -1,4 +1,7 @@
 // Package retry says what an API error means, and how long to wait before the next attempt.
+//
+// errors.go sorts the errors, outage.go knows when a server may be starting, and pacer.go has the pauses.
+// docs/retries.md states the policy for users.
 package retry
 
 import (

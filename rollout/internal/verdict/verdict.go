@@ -2,8 +2,8 @@
 // imports no client.
 //
 // Each kind has a file with two functions: its rules, on the Go type, and a
-// reader that fills that type from an unstructured object. verdict.go chooses
-// between them. Kinds that need only one condition share conditions.go.
+// reader that fills that type from an unstructured object. verdict.go has a
+// case for each form. Kinds that need only one condition share conditions.go.
 package verdict
 
 import (

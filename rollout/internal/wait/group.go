@@ -48,8 +48,8 @@ func (g *group) follow(ctx context.Context, c listwatch.Client, tried func()) er
 	return loop.Run(ctx, g)
 }
 
-// settle takes the result of follow. A lasting error ends every waiter. The error of a
-// request that was still being retried is returned.
+// settle ends every waiter if follow returned a lasting error. If ctx ended instead, it
+// passes on the error of the request that was being retried.
 func (g *group) settle(ctx context.Context, err error) (lastErr error) {
 	if err == nil || ctx.Err() != nil {
 		return err
