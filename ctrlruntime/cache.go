@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -79,13 +80,33 @@ func (c *cachedCluster) ListCached(ctx context.Context, example apply.Object, in
 	if err != nil {
 		return nil, err
 	}
+	// The cache's List copies each object into a list, which would be a quarter of a quiet reconcile.
+	// Only an informer over several namespaces has no indexer that can be asked instead.
+	single, direct := state.informer.(interface{ GetIndexer() toolscache.Indexer })
 	if _, added := state.indexes.Load(index.Name); !added {
-		err := c.cache.IndexField(ctx, newObject(example), index.Name, func(obj client.Object) []string { return index.Values(obj) })
+		if direct {
+			err = state.informer.AddIndexers(toolscache.Indexers{index.Name: func(item any) ([]string, error) {
+				if obj, ok := item.(apply.Object); ok {
+					return index.Values(obj), nil
+				}
+				return nil, nil
+			}})
+		} else {
+			err = c.cache.IndexField(ctx, newObject(example), index.Name, func(obj client.Object) []string { return index.Values(obj) })
+		}
 		// Another call, or another Cluster of this manager, may have added it. client-go has no error value for that.
 		if err != nil && !strings.Contains(err.Error(), "indexer conflict") {
 			return nil, err
 		}
 		state.indexes.Store(index.Name, true)
 	}
-	return c.list(ctx, c.cache, example, &client.ListOptions{FieldSelector: fields.OneTermEqualSelector(index.Name, value), UnsafeDisableDeepCopy: new(true)})
+	if !direct {
+		return c.list(ctx, c.cache, example, &client.ListOptions{FieldSelector: fields.OneTermEqualSelector(index.Name, value), UnsafeDisableDeepCopy: new(true)})
+	}
+	items, err := single.GetIndexer().ByIndex(index.Name, value)
+	objects := make([]apply.Object, len(items))
+	for i, item := range items {
+		objects[i] = item.(apply.Object) // the index holds nothing else
+	}
+	return objects, err
 }

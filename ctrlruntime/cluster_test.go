@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,11 +22,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/oarlock-go/oarlock/apply"
@@ -156,4 +161,20 @@ func TestNilManagerAndClientAreRefusedByNew(t *testing.T) {
 		_, err := children.New(cluster, children.Options{FieldManager: "operator", Kinds: []apply.Object{&corev1.Service{}}})
 		assert.ErrorContains(t, err, "the cluster is nil")
 	}
+}
+
+func ExampleFromManager() {
+	// No request is made before the manager starts, so an empty server will do.
+	empty := httptest.NewServer(http.NotFoundHandler())
+	defer empty.Close()
+	m, err := manager.New(&rest.Config{Host: empty.URL}, manager.Options{Metrics: server.Options{BindAddress: "0"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, err = children.New(ctrlruntime.FromManager(m), children.Options{
+		FieldManager: "db-operator",
+		Kinds:        []apply.Object{&appsv1.StatefulSet{}, &corev1.Service{}},
+	})
+	fmt.Println(err)
+	// Output: <nil>
 }

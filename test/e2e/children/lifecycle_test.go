@@ -84,6 +84,16 @@ func TestQuietReconcileMakesNoRequest(t *testing.T) {
 	})
 }
 
+func TestRestartCostsNoRequestWhereTheCacheShowsOurFields(t *testing.T) {
+	on(t, []backend{clientGo, defaultManager, compactManager}, func(t *testing.T, w *world) {
+		pass := func() { w.pass(w.configMap("config"), w.secret("password", "a"), w.role("reader")) }
+		pass()
+		w.settle()
+		w.restart(func(opts *children.Options) { opts.Kinds = opts.Kinds[:len(opts.Kinds)-1] }) // the absent kind is asked for once
+		assert.Zero(t, w.requests(pass))
+	})
+}
+
 func TestApplyOptionsWorkOnChildren(t *testing.T) {
 	on(t, onServer, func(t *testing.T, w *world) {
 		secret := w.secret("password", "first")

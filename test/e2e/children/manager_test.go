@@ -19,6 +19,7 @@ import (
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/children"
 	"github.com/oarlock-go/oarlock/ctrlruntime"
+	"github.com/oarlock-go/oarlock/test/controlplane"
 )
 
 // The controller has only the documented verbs, and caches only labelled ConfigMaps.
@@ -81,7 +82,8 @@ func TestControllerWithOnlyARoleCanDelete(t *testing.T) {
 			APIGroups: []string{"", version.Group}, Resources: []string{"configmaps", "databases"}, Verbs: []string{"get", "list", "watch", "create", "patch", "delete"},
 		}}},
 		&rbacv1.RoleBinding{ObjectMeta: w.meta("operator"), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "operator"}, Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: "operator"}}})
-	m := w.manager(cluster.ServiceAccountConfig(t, w.namespace, "operator"), manager.Options{Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{w.namespace: {}}}})
+	config, traffic := controlplane.Metered(cluster.ServiceAccountConfig(t, w.namespace, "operator"), 0)
+	m := w.manager(config, manager.Options{Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{w.namespace: {}}}})
 	require.Eventually(t, func() bool {
 		return m.GetAPIReader().Get(t.Context(), client.ObjectKeyFromObject(w.db), &Database{}) == nil
 	}, patience, 10*time.Millisecond, "the authorizer has yet to see the Role")
@@ -90,6 +92,8 @@ func TestControllerWithOnlyARoleCanDelete(t *testing.T) {
 	w.restart(onlyConfigMaps)
 	w.pass(w.configMap("a"), w.configMap("b"))
 	assert.Equal(t, []string{"Deleted ConfigMap"}, w.pass(w.configMap("a")))
+	w.traffic = traffic
+	require.Eventually(t, func() bool { return w.requests(func() { w.pass(w.configMap("a")) }) == 0 }, patience, 10*time.Millisecond)
 	w.restart(onlyConfigMaps)
 	assert.Equal(t, []string{"Deleted ConfigMap"}, changes(must(w.applier.For(w.db).Delete(t.Context()))))
 }
