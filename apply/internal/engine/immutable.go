@@ -21,6 +21,8 @@ var (
 	immutableForbidden = regexp.MustCompile(`^Forbidden: (field is immutable|updates to statefulset spec for fields other than|` +
 		`[\w.]+ is immutable after creation|pod updates may not (change fields|add or remove containers)|updates to \w+ are forbidden|may not be changed in an update)`)
 	neverChanges = regexp.MustCompile(`(?i)immutable|once (it is )?set|self\S* == oldSelf|oldSelf\S* == self|(not|n't|never) (be )?(chang|modif|updat|edit)`)
+	// forNow marks a rule that will let the change through later, such as "cannot be changed while paused".
+	forNow = regexp.MustCompile(`(?i)\b(while|until|unless|during)\b`)
 )
 
 // immutableError replaces the server's text, which can be a dump of kilobytes.
@@ -96,13 +98,14 @@ func forbiddenChange(refusal error, group string) error {
 		return err
 	}
 	immutable := &immutableError{status: refusal}
+	customRule := !object.IsBuiltInGroup(group) || strings.HasPrefix(statusOf(refusal).Message, "admission webhook")
 	for _, cause := range fieldCauses(refusal) {
 		if strings.HasPrefix(cause.Field, "metadata.") || strings.HasPrefix(cause.Field, "status.") {
 			return refusal // a clash with a part that a repair leaves alone, such as a CRD's stored versions
 		}
 		immutable.paths = append(immutable.paths, cause.Field)
 		immutable.notes = append(immutable.notes, abridge(cause.Message))
-		immutable.mayChange = immutable.mayChange || !object.IsBuiltInGroup(group) && !neverChanges.MatchString(cause.Message)
+		immutable.mayChange = immutable.mayChange || customRule && (!neverChanges.MatchString(cause.Message) || forNow.MatchString(cause.Message))
 	}
 	slices.Sort(immutable.paths)
 	immutable.paths = slices.Compact(immutable.paths)

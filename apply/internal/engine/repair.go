@@ -39,10 +39,13 @@ func (p replacement[T]) repair(ctx context.Context, fresh map[string]any, refusa
 		return Result[T]{}, err
 	}
 
-	s := search{try: func(dropped []fieldset.Location) error {
-		_, err := p.patch(ctx, dropped, "", true)
-		return err
-	}}
+	s := search{
+		try: func(dropped []fieldset.Location) error {
+			_, err := p.patch(ctx, dropped, "", true)
+			return err
+		},
+		tryAsNew: func() error { return p.request.server.validateAlone(ctx, p.merged(), p.live.Content) },
+	}
 	dropped, err := s.run(p.merged(), fieldset.Extras(p.merged(), p.body, p.live.all()))
 	switch {
 	case err == nil:
@@ -70,8 +73,9 @@ func isSizeLimit(cause metav1.StatusCause) bool {
 
 // search looks for the parts of a merged object without which the server accepts it.
 type search struct {
-	try     func(dropped []fieldset.Location) error
-	dryRuns int
+	try      func(dropped []fieldset.Location) error
+	tryAsNew func() error // a dry run that creates the whole merged object
+	dryRuns  int
 }
 
 // accepts returns the server's refusal of the object without those parts, or nil. Any other failure is err.
@@ -93,6 +97,13 @@ func (s *search) run(merged map[string]any, extras []fieldset.Location) ([]field
 	if best == nil {
 		return nil, err
 	}
+	// If the merged object is valid as a new one, none of its parts contradicts ours. A rule
+	// forbids the change, such as "no upgrade while paused", and lifting the pause is not for us to do.
+	if err := s.tryAsNew(); err == nil || exceedsQuota(err) {
+		return nil, best
+	} else if !isRefusal(err) {
+		return nil, err
+	}
 	var dropped []fieldset.Location
 	for _, ring := range ringsAround(fieldCauses(best), merged, extras) {
 		dropped = slices.Concat(ring, dropped)
@@ -101,7 +112,10 @@ func (s *search) run(merged map[string]any, extras []fieldset.Location) ([]field
 			return nil, err
 		}
 		if refusal == nil {
-			return s.shrink(dropped, dropped)
+			if dropped, err = s.shrink(dropped, dropped); err != nil {
+				return nil, err
+			}
+			return s.narrow(merged, dropped, dropped)
 		}
 		if n := len(fieldCauses(refusal)); n > 0 && n < len(fieldCauses(best)) {
 			best = refusal
@@ -113,9 +127,7 @@ func (s *search) run(merged map[string]any, extras []fieldset.Location) ([]field
 // shrink returns dropped, which the server accepts, without the parts in doubt that can stay.
 func (s *search) shrink(dropped, doubt []fieldset.Location) ([]fieldset.Location, error) {
 	if len(doubt) < len(dropped) {
-		fewer := slices.DeleteFunc(slices.Clone(dropped), func(part fieldset.Location) bool {
-			return slices.ContainsFunc(doubt, func(other fieldset.Location) bool { return slices.Equal(part, other) })
-		})
+		fewer := except(dropped, doubt...)
 		if refusal, err := s.accepts(fewer); refusal == nil {
 			return fewer, err
 		}
@@ -128,6 +140,43 @@ func (s *search) shrink(dropped, doubt []fieldset.Location) ([]fieldset.Location
 		return nil, err
 	}
 	return s.shrink(dropped, doubt[len(doubt)/2:])
+}
+
+// narrow returns dropped with each of the parts in doubt replaced by those of its members
+// that must go. Of another writer's limits, only the one below our request does.
+func (s *search) narrow(merged map[string]any, dropped, doubt []fieldset.Location) ([]fieldset.Location, error) {
+	for _, part := range doubt {
+		members := part.Members(merged)
+		if len(members) == 0 {
+			continue
+		}
+		rest := except(dropped, part)
+		finer := slices.Concat(rest, members)
+		refusal, err := s.accepts(finer)
+		if refusal != nil {
+			continue
+		}
+		if err == nil {
+			finer, err = s.shrink(finer, members)
+		}
+		if err == nil {
+			finer, err = s.narrow(merged, finer, except(finer, rest...))
+		}
+		if err != nil {
+			return nil, err
+		}
+		// If every member goes, so does the part, which would be left empty.
+		if len(except(members, finer...)) > 0 {
+			dropped = finer
+		}
+	}
+	return dropped, nil
+}
+
+func except(all []fieldset.Location, parts ...fieldset.Location) []fieldset.Location {
+	return slices.DeleteFunc(slices.Clone(all), func(one fieldset.Location) bool {
+		return slices.ContainsFunc(parts, func(part fieldset.Location) bool { return slices.Equal(one, part) })
+	})
 }
 
 // ringsAround groups the extras by their distance from the nearest cause, nearest first.

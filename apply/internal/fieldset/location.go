@@ -51,6 +51,25 @@ func (l Location) EnclosingItem(content map[string]any) (item Location) {
 	return item
 }
 
+// Members returns the locations of the fields or items of the value at l.
+func (l Location) Members(content map[string]any) (members []Location) {
+	var value any = content
+	for _, step := range l {
+		if index, err := strconv.Atoi(step); err == nil && index >= 0 && index < len(asList(value)) {
+			value = asList(value)[index]
+		} else {
+			value = asMap(value)[step]
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(asMap(value))) {
+		members = append(members, l.child(name))
+	}
+	for i := range asList(value) {
+		members = append(members, l.child(strconv.Itoa(i)))
+	}
+	return members
+}
+
 // Extras returns the largest parts of merged that are not from desired: what other
 // writers have set, and defaults. all is the union of every manager's set.
 func Extras(merged, desired map[string]any, all Set) []Location {
