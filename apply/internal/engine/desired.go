@@ -68,12 +68,12 @@ func (d Desired) SatisfiedBy(live State) bool {
 		return false
 	}
 	body := d.leaveInitial(d.body, live)
-	if !live.Applied.Satisfied(body, live.Content) {
+	if !d.ownedAndEqual(body, live) {
 		if !d.hasEmptyStructs() {
 			return false
 		}
 		body = fieldset.WithEmptyMaps(d.body, d.emptyStructs(), live.Applied, nil, func(ours, _ fieldset.Set) bool { return ours != nil })
-		return live.Applied.Satisfied(d.leaveInitial(body, live), live.Content)
+		return d.ownedAndEqual(d.leaveInitial(body, live), live)
 	}
 	if goType, builtIn := scheme.Scheme.AllKnownTypes()[d.gvk]; builtIn && live.Applied.LacksZero(body, live.Content, goType) {
 		return false
@@ -81,12 +81,26 @@ func (d Desired) SatisfiedBy(live State) bool {
 	return len(d.staleDefaults(body, live)) == 0 && d.checkHeadless(body, live) == nil
 }
 
+func (d Desired) ownedAndEqual(body map[string]any, live State) bool {
+	return live.Applied.Satisfied(body, live.Content) ||
+		live.Applied != nil && live.Applied.Satisfied(d.emptyValues(live).ToCompare(body, live.Content), live.Content)
+}
+
+func (d Desired) emptyValues(live State) fieldset.EmptyValues {
+	goType, builtIn := scheme.Scheme.AllKnownTypes()[d.gvk]
+	if !builtIn {
+		goType = reflect.TypeFor[metav1.PartialObjectMetadata]()
+	}
+	return fieldset.EmptyValues{Ours: live.Applied, Others: live.others(), Type: goType}
+}
+
 // bodyForCreate returns what to create.
 func (d Desired) bodyForCreate() map[string]any {
-	if !d.hasEmptyStructs() {
-		return d.body
+	body := d.body
+	if d.hasEmptyStructs() {
+		body = fieldset.WithEmptyMaps(body, d.emptyStructs(), nil, nil, keepAll)
 	}
-	return fieldset.WithEmptyMaps(d.body, d.emptyStructs(), nil, nil, keepAll)
+	return d.emptyValues(State{}).ToSend(body, nil)
 }
 
 // bodyFor returns what to apply to an existing object.
@@ -96,7 +110,7 @@ func (d Desired) bodyFor(live State) map[string]any {
 		// An empty struct would wipe an atomic value that another writer has set.
 		body = fieldset.WithEmptyMaps(body, d.emptyStructs(), live.Applied, live.others(), func(ours, others fieldset.Set) bool { return ours != nil || others == nil })
 	}
-	return d.leaveInitial(body, live)
+	return d.emptyValues(live).ToSend(d.leaveInitial(body, live), live.Content)
 }
 
 // replacementFor returns what to create in place of old: its initial fields keep their values.

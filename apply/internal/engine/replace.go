@@ -14,6 +14,7 @@ import (
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // replacement stands in for a server-side apply that cannot give the right result.
@@ -44,7 +45,27 @@ func hasRepeatedKey(err error) bool {
 // patch sends the merged content without the dropped parts. An empty version is no precondition.
 func (p replacement[T]) patch(ctx context.Context, dropped []fieldset.Location, version string, dryRun bool) (T, error) {
 	target := withPreconditions(fieldset.Without(p.merged(), dropped), p.live.Object.GetUID(), version)
-	return p.request.server.jsonPatch(ctx, encode.JSONPatch(p.live.Content, target), p.live.manager.replacer(), dryRun)
+	ops := encode.JSONPatch(p.live.Content, target)
+	if p.request.Options.DryRun && len(p.live.entries) > 0 {
+		// A real run may have written these first.
+		ops = append(ops, encode.Operation{Op: "add", Path: "/metadata/managedFields", Value: p.live.entries})
+	}
+	return p.request.server.jsonPatch(ctx, ops, p.live.manager.replacer(), dryRun)
+}
+
+// predictApply is write for a dry run that stands in for an apply, and so reports the paths that an apply would.
+func (p replacement[T]) predictApply(ctx context.Context) (Result[T], error) {
+	result, err := p.write(ctx, nil)
+	if err != nil {
+		return result, err
+	}
+	if _, err := p.request.server.apply(ctx, p.body); hasRepeatedKey(err) {
+		return result, nil // the real write will be no apply either
+	}
+	after, err := p.request.Snapshot(result.Object)
+	ours := p.live.Applied.Union(fieldset.Shape(p.body, after.all()))
+	result.Changed = fieldset.Diff(p.live.Content, after.Content, ours, p.live.others())
+	return result, err
 }
 
 // write stores the merged content without the dropped parts.
@@ -119,6 +140,14 @@ func (r *Request[T]) ownAsApplied(ctx context.Context, written T, body map[strin
 // or nil if written has them.
 func (d Desired) entriesAsApplied(written State, body map[string]any) []metav1.ManagedFieldsEntry {
 	m, fields := written.manager, fieldset.Shape(body, written.all())
+	if !object.IsBuiltInGroup(d.gvk.Group) {
+		// Which parts are free-form is not known. Owning the maps of the others does no harm.
+		for key, part := range fields {
+			if key != "f:metadata" {
+				fields[key] = part.WithMaps()
+			}
+		}
+	}
 	if reflect.DeepEqual(fields, written.Applied) && !slices.ContainsFunc(written.entries, m.replaced) {
 		return nil
 	}

@@ -6,8 +6,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // maxRounds bounds an update. It takes one round, and one more for each other API
@@ -79,10 +77,23 @@ func (r *Request[T]) write(ctx context.Context, desired Desired, live *Snapshot[
 	replacement := newReplacement(r, body, live, stale)
 
 	var result Result[T]
-	if mergeLocally || len(stale) > 0 || !object.IsBuiltInGroup(r.GVK.Group) && live.Applied.Empties(body) {
+	switch {
+	case len(stale) > 0 || live.Applied.Empties(body, live.others()):
 		result, err = replacement.write(ctx, nil)
-	} else if result, err = r.apply(ctx, body, live); hasRepeatedKey(err) {
-		result, err = replacement.write(ctx, nil)
+	case mergeLocally:
+		result, err = replacement.predictApply(ctx)
+	default:
+		result, err = r.apply(ctx, body, live)
+		if len(live.entries) == 0 && FromRealServer(live.Object) && (hasRepeatedKey(err) || len(fieldCauses(err)) > 0) {
+			if tracked, err := r.startTracking(ctx, live); err != nil {
+				return Result[T]{}, err
+			} else if len(tracked.entries) > 0 {
+				return r.write(ctx, desired, tracked, mergeLocally)
+			}
+		}
+		if hasRepeatedKey(err) {
+			result, err = replacement.write(ctx, nil)
+		}
 	}
 	if !apierrors.IsInvalid(err) || isRace(err) {
 		return result, err
@@ -92,6 +103,18 @@ func (r *Request[T]) write(ctx context.Context, desired Desired, live *Snapshot[
 		return r.write(ctx, desired, live, mergeLocally)
 	}
 	return replacement.repair(ctx, desired.replacementFor(live.State), err)
+}
+
+// startTracking applies nothing, which makes the server list the object's fields in
+// managedFields. Without them a local merge would take every list for atomic.
+func (r *Request[T]) startTracking(ctx context.Context, live *Snapshot[T]) (*Snapshot[T], error) {
+	nothing := map[string]any{"apiVersion": r.GVK.GroupVersion().String(), "kind": r.GVK.Kind, "metadata": map[string]any{"name": live.Object.GetName()}}
+	tracked, err := r.server.apply(ctx, withPreconditions(nothing, live.Object.GetUID(), live.Object.GetResourceVersion()))
+	if err != nil {
+		return nil, err
+	}
+	r.Last, err = r.Snapshot(tracked)
+	return r.Last, err
 }
 
 func (r *Request[T]) apply(ctx context.Context, body map[string]any, live *Snapshot[T]) (Result[T], error) {

@@ -1,5 +1,7 @@
 package fieldset
 
+import "strings"
+
 // Shape returns the set that an apply of desired would own. The server works that
 // out from its schema. Here guide stands in for it: the union of every manager's
 // set on an object that already has desired's content.
@@ -44,6 +46,21 @@ func shape(desired any, guide Set) Set {
 	return s
 }
 
+// WithMaps returns s, owning each map below it too, and not only the map's fields. An apply
+// does so in a free-form part, where a map that it did not own would be left behind as null.
+func (s Set) WithMaps() Set {
+	with := make(Set, len(s)+1)
+	for key, child := range s {
+		with[key] = child.WithMaps()
+		for childKey := range child {
+			if strings.HasPrefix(childKey, fieldPrefix) {
+				with[key][self] = Set{}
+			}
+		}
+	}
+	return with
+}
+
 // Minus returns the nodes of s that other lacks, or nil if there is none.
 func (s Set) Minus(other Set) Set {
 	if other == nil {
@@ -58,26 +75,30 @@ func (s Set) Minus(other Set) Set {
 			rest[key] = child
 		}
 	}
+	if rest.children() == 0 && s.children() > 0 && other.children() > 0 {
+		return nil // a map goes with the last of its fields
+	}
 	return rest
 }
 
-// Empties reports whether desired has an empty map or list where s owns something
-// inside. The server's merge turns that into null.
-func (s Set) Empties(desired any) bool {
+// Empties reports whether applying desired removes all that s owns inside a map or list
+// which has to stay: because desired has it empty, or because others own it, but nothing
+// in it. The server's merge turns such a value into null.
+func (s Set) Empties(desired any, others Set) bool {
 	if s.children() == 0 {
 		return false
 	}
-	for name, value := range asMap(desired) {
-		if s.Field(name).Empties(value) {
+	for key, child := range s {
+		if name, isField := strings.CutPrefix(key, fieldPrefix); isField && child.Empties(asMap(desired)[name], others[key]) {
 			return true
 		}
 	}
 	for i, key := range s.keys(asList(desired)) {
-		if s[key].Empties(asList(desired)[i]) {
+		if s[key].Empties(asList(desired)[i], others[key]) {
 			return true
 		}
 	}
-	return asMap(desired) != nil && len(asMap(desired)) == 0 || asList(desired) != nil && len(asList(desired)) == 0
+	return isZero(desired) && (asMap(desired) != nil || asList(desired) != nil) || desired == nil && others != nil && others.children() == 0
 }
 
 // WithEmptyMaps returns desired with the empty maps that only full has, where keep
