@@ -47,6 +47,7 @@ type Referenced[T Object] struct {
 	watches  watchset.Set[types.NamespacedName, *objectWatch[T]]
 	setKnown latch // the referrers that existed at the start have their watches
 	stopped  chan struct{}
+	opening  chan struct{} // a semaphore; see maxOpening
 
 	mu       sync.Mutex // held for every change of the watches, of their referrers and of these
 	targets  map[types.NamespacedName][]types.NamespacedName
@@ -98,7 +99,7 @@ func NewReferenced[From metav1.Object, To Object](c kubernetes.Interface, referr
 			}
 			return nil, fmt.Errorf("the informer delivered a %T, but the Reference declares %v", obj, reflect.TypeFor[From]())
 		},
-		setKnown: newLatch(name), stopped: make(chan struct{}),
+		setKnown: newLatch(name), stopped: make(chan struct{}), opening: make(chan struct{}, maxOpening),
 		targets: map[types.NamespacedName][]types.NamespacedName{}, mistakes: map[types.NamespacedName]error{},
 	}, nil
 }

@@ -3,7 +3,9 @@ package informer_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,7 +17,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/oarlock-go/oarlock/informer"
 	"github.com/oarlock-go/oarlock/informer/enqueue"
@@ -109,7 +114,7 @@ func TestAReadForAReferenceThatWasJustAddedIsRight(t *testing.T) {
 		require.NoError(t, informer.WaitForSync(t.Context(), secrets))
 		// The read meets the watch in each of its states: not yet made, opening and open.
 		for n := range 200 {
-			name := "secret-" + string(rune('a'+n%26)) + string(rune('a'+n/26))
+			name := fmt.Sprint("secret", n)
 			c.put(secret("a", name, name), referrer("a", "one", name))
 			for range n % 20 {
 				runtime.Gosched()
@@ -134,6 +139,60 @@ func TestAReadWaitsForAWatchThatIsOpening(t *testing.T) {
 		time.AfterFunc(3*time.Second, func() { c.fail("secrets", nil) })
 		assert.Equal(t, "p", password(t, secrets, "a", "db"))
 	})
+}
+
+func TestManyWatchesDoNotAllOpenAtOnce(t *testing.T) {
+	inClusters(t, func(t *testing.T, c *cluster) {
+		var waiting atomic.Int32
+		answer := make(chan struct{})
+		for n := range 100 {
+			c.put(referrer("a", fmt.Sprint("app", n), fmt.Sprint("secret", n)))
+		}
+		referrers, err := informer.NewInformer(c.client, &corev1.ConfigMap{}, informer.WatchOptions{})
+		require.NoError(t, err)
+		slow := slowSecrets{Interface: c.client, beforeWatch: func() {
+			waiting.Add(1)
+			<-answer
+		}}
+		secrets, err := informer.NewReferenced(slow, referrers, toSecrets, new(recorder).wake, informer.ReferencedOptions{})
+		require.NoError(t, err)
+		start(t, referrers, secrets)
+		synctest.Wait()
+		assert.EqualValues(t, 32, waiting.Load())
+
+		close(answer)
+		synctest.Wait()
+		assert.Len(t, c.watched("secrets"), 100)
+	})
+}
+
+// slowSecrets delays a watch outside the fake, whose lock would let only one reactor wait at a time.
+type slowSecrets struct {
+	kubernetes.Interface
+	beforeWatch func()
+}
+
+type slowCore struct {
+	corev1client.CoreV1Interface
+	beforeWatch func()
+}
+
+type slowSecretClient struct {
+	corev1client.SecretInterface
+	beforeWatch func()
+}
+
+func (s slowSecrets) CoreV1() corev1client.CoreV1Interface {
+	return slowCore{s.Interface.CoreV1(), s.beforeWatch}
+}
+
+func (s slowCore) Secrets(namespace string) corev1client.SecretInterface {
+	return slowSecretClient{s.CoreV1Interface.Secrets(namespace), s.beforeWatch}
+}
+
+func (s slowSecretClient) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	s.beforeWatch()
+	return s.SecretInterface.Watch(ctx, opts)
 }
 
 func TestARefusedTargetFailsOnlyItsOwnReads(t *testing.T) {

@@ -10,14 +10,21 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
 )
 
-// openingTimeout is how long a read waits for a watch that is still opening.
-const openingTimeout = 10 * time.Second
+const (
+	// openingTimeout is how long a read waits for a watch that is still opening.
+	openingTimeout = 10 * time.Second
+	// maxOpening is how many watch requests of one Referenced may await their answer. client-go's rate limit
+	// does not apply to watches, and thousands at once, as at startup, would each dial a connection.
+	maxOpening = 32
+)
 
 var errWatchStopped = errors.New("the watch has stopped")
 
@@ -38,6 +45,16 @@ type objectWatch[T Object] struct {
 
 func newObjectWatch[T Object](owner *Referenced[T], name string, s scope) *objectWatch[T] {
 	source := owner.of.source(s)
+	open := source.Watch
+	source.Watch = func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+		select {
+		case owner.opening <- struct{}{}:
+			defer func() { <-owner.opening }()
+			return open(ctx, opts)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 	return &objectWatch[T]{
 		owner: owner, name: name, description: source.Name,
 		listWatch: listwatch.New(source, listwatch.Options{Transform: owner.opts.Transform, MaxRetryDelay: owner.opts.MaxRetryDelay}),
