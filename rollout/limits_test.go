@@ -266,3 +266,18 @@ func TestAProxyThatEndsEachWatchDoesNotSlowAWait(t *testing.T) {
 		assert.Equal(t, 10*time.Minute, watched, "a watch is open at all times")
 	})
 }
+
+func TestAWaitGetsThroughARestartOfWhichItSeesOnlyTheClosedWatch(t *testing.T) {
+	for _, age := range []time.Duration{time.Second, 30 * time.Second} {
+		bubble(t, age.String(), func(t *testing.T) {
+			c, stream := fake.NewClientset(deployment(4, 1, 3)), watch.NewRaceFreeFake()
+			c.PrependWatchReactor("*", clienttesting.DefaultWatchReactor(stream, nil))
+			w := waitForWeb(t, c, rollout.WaitOptions{})
+			w.after(t, age)
+			c.PrependReactor("list", "*", failing(inTurn(forbidden(), forbidden())))
+			put(t, c, deployment(3, 3, 3))
+			stream.Stop()
+			assert.NoError(t, w.end().err)
+		})
+	}
+}

@@ -14,9 +14,9 @@ const startupDuration = 20 * time.Second
 // An Outage remembers that the server was down a moment ago. The zero value knows of no outage. It is
 // safe for concurrent use.
 type Outage struct {
-	mu            sync.Mutex
-	unreachable   time.Time // until when a server that could not be reached may be starting
-	behindGateway time.Time // the same, for one of which a load balancer said so
+	mu          sync.Mutex
+	unreachable time.Time // until when a server that could not be reached may be starting
+	suspected   time.Time // the same, on weaker evidence: a load balancer said so, or a watch was closed
 }
 
 // MayBeStarting reports whether err is a 401 or 403 from a server that was just down. A starting API server
@@ -27,7 +27,7 @@ func (o *Outage) MayBeStarting(err error) bool {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return time.Now().Before(o.unreachable) || time.Now().Before(o.behindGateway)
+	return time.Now().Before(o.unreachable) || time.Now().Before(o.suspected)
 }
 
 // IsLasting is the function [IsLasting] for a list or a watch, but false for what a starting server may answer.
@@ -46,6 +46,14 @@ func (o *Outage) IsRecent() bool {
 	return time.Now().Before(o.unreachable)
 }
 
+// WatchClosed records that the server closed a watch. That may be the only sign of a restart, since a new
+// server soon accepts connections, and leaves them waiting until it can answer.
+func (o *Outage) WatchClosed() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.suspected = time.Now().Add(startupDuration)
+}
+
 // observe records a failure that will be retried after delay.
 func (o *Outage) observe(err error, delay time.Duration) {
 	o.mu.Lock()
@@ -55,6 +63,6 @@ func (o *Outage) observe(err error, delay time.Duration) {
 	case !answered && connectionFailed(err):
 		o.unreachable = until
 	case status.Code == http.StatusBadGateway, status.Code == http.StatusServiceUnavailable:
-		o.behindGateway = until
+		o.suspected = until
 	}
 }

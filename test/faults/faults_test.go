@@ -127,7 +127,11 @@ func TestALastingFaultCostsFewRequestsAndIsReported(t *testing.T) {
 		require.Error(t, a.err)
 		assert.Regexp(t, f.cause, a.err.Error())
 		if slices.Contains(c.returnsOn, f.name) {
-			assert.Less(t, time.Since(since), 15*time.Second, "the call returns this error to its caller")
+			limit := 15 * time.Second
+			if after > 0 {
+				limit = 25 * time.Second // the fault has closed its watch, as a restart would
+			}
+			assert.Less(t, time.Since(since), limit, "the call returns this error to its caller")
 		} else {
 			assert.GreaterOrEqual(t, time.Since(since), outage, "the call keeps trying, but returned: %v", a.err)
 		}

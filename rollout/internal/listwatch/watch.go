@@ -45,7 +45,11 @@ func (l *Loop) watch(ctx context.Context, h Handler, state snapshot) error {
 	}
 	opened := time.Now()
 	err = l.relay(ctx, w, h, state)
-	if (err == nil || retry.IsBrokenWatch(err)) && time.Since(opened) >= retry.ShortWatch {
+	if closed := err == nil || retry.IsBrokenWatch(err); !closed || h.Done() {
+		return err
+	}
+	l.Limits.outage.WatchClosed()
+	if time.Since(opened) >= retry.ShortWatch {
 		return errRoutineEnd
 	}
 	return err
