@@ -74,6 +74,11 @@ linters:
           list-mode: lax
           allow: [github.com/oarlock-go/oarlock/internal]
           deny: *siblings
+        packed:
+          files: ["${config-path}/informer/internal/packed/**"]
+          list-mode: lax
+          deny:
+            - {pkg: unsafe, desc: this package parses untrusted bytes and its reads must share no memory with the cache}
         root-module:
           files: [$all, "!${config-path}/test/**", "!${config-path}/ctrlruntime/**", "!${config-path}/examples/controllerruntime/**"]
           list-mode: lax

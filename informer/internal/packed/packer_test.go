@@ -155,3 +155,19 @@ func FuzzUnstructured(f *testing.F) {
 		require.Equal(t, obj, p.decode(mustPack(t, p, obj)))
 	})
 }
+
+func TestIndexFunctionsShareTheirDecodings(t *testing.T) {
+	p := New(&corev1.Pod{}, false)
+	old, updated := mustPack(t, p, packedtest.Random(podKind, 1)), mustPack(t, p, packedtest.Random(podKind, 2))
+	const indexes = 100
+	decoded := map[any]bool{}
+	for range indexes {
+		for _, e := range []*entry{old, updated} {
+			obj := p.unpackForIndex(e)
+			require.Equal(t, e.GetObjectMeta().GetName(), obj.(*corev1.Pod).Name)
+			decoded[obj] = true
+		}
+	}
+	// It is 2, but under the race detector a sync.Pool drops one item in four.
+	assert.Less(t, len(decoded), 2*indexes*3/4)
+}
