@@ -73,7 +73,7 @@ func (m manager) adopts(entry metav1.ManagedFieldsEntry) bool {
 	return (slices.Contains(m.adopt, entry.Manager) || m.replaced(entry)) && entry.Subresource == "" && entry.FieldsV1 != nil && !m.applied(entry)
 }
 
-const replacerPrefix = "oarlock-replace:"
+const replacerPrefix = "oarlock-replace-v1:"
 
 // replacer is the field manager of the writes that are not applies. Its entry is
 // removed at once, and is adopted if the process was stopped before that. The name
