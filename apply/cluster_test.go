@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
+	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/cache"
@@ -37,6 +38,30 @@ func ExampleClientFor() {
 	result, err := apply.CreateOrUpdate(ctx, apply.ClientFor(ctx, cluster, config, nil), config, apply.Options{FieldManager: "my-operator"})
 	fmt.Println(result.Action, err)
 	// Output: Created <nil>
+}
+
+func ExampleWithInformers() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "config"}}
+	factory := informers.NewSharedInformerFactory(fake.NewClientset(config), 0)
+	configMaps := factory.Core().V1().ConfigMaps().Informer()
+	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
+
+	// Under a manager, this would be ctrlruntime.FromManager.
+	client := dynamicfake.NewSimpleDynamicClient(scheme.Scheme)
+	cluster, err := apply.NewCluster(client, testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme), apply.ClusterOptions{})
+	if err == nil {
+		cluster, err = apply.WithInformers(cluster, map[apply.Object]apply.Informer{&corev1.ConfigMap{}: configMaps})
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	result, err := apply.CreateIfAbsent(ctx, apply.ClientFor(ctx, cluster, config, new(apply.Memo)), config, apply.Options{FieldManager: "my-operator"})
+	fmt.Println(result.Action, err, "after", len(client.Actions()), "requests")
+	// Output: Skipped <nil> after 0 requests
 }
 
 func ExampleOptions_owner() {

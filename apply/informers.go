@@ -1,11 +1,18 @@
 package apply
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/oarlock-go/oarlock/internal/kind"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Informer is a cache for a [Cluster]: one of client-go's or oarlock's informers,
@@ -16,56 +23,107 @@ type Informer interface {
 	AddIndexers(cache.Indexers) error
 }
 
-// informerReader reads an Informer.
-type informerReader struct {
-	Informer
-	get     func(name cache.ObjectName) (item any, found bool, err error)
-	byIndex func(index, value string) ([]any, error)
+// WithInformers returns a Cluster that reads some kinds from the given informers, as in
+// [ClusterOptions], and leaves all else to c. You run the informers.
+//
+// Under a controller-runtime manager, use it for each kind whose events come from an
+// informer of your own, such as one for an optional CRD. The manager's cache would
+// be a second one, and might not yet show the change that woke the owner.
+func WithInformers(c Cluster, informers map[Object]Informer) (Cluster, error) {
+	if object.IsNil(c) {
+		return nil, errors.New("the cluster is nil")
+	}
+	cluster := &informerCluster{Cluster: c, informers: map[schema.GroupVersionKind]*informerReader{}}
+	for example, informer := range informers {
+		switch gvk, err := kind.Of(example, c.Scheme()); {
+		case err != nil:
+			return nil, fmt.Errorf("the key of an informer: %w", err)
+		case object.IsNil(informer):
+			return nil, fmt.Errorf("the informer for %s is nil", gvk.Kind)
+		case cluster.informers[gvk] != nil:
+			return nil, fmt.Errorf("there are two informers for %s", gvk.Kind)
+		default:
+			if cluster.informers[gvk], err = newInformerReader(informer); err != nil {
+				return nil, fmt.Errorf("the informer for %s: %w", gvk.Kind, err)
+			}
+		}
+	}
+	return cluster, nil
 }
 
-func newInformerReader(informer Informer) (*informerReader, error) {
-	r := &informerReader{Informer: informer}
-	if single, ok := informer.(interface{ GetIndexer() cache.Indexer }); ok {
-		r.get = func(name cache.ObjectName) (any, bool, error) { return single.GetIndexer().GetByKey(name.String()) }
-		r.byIndex = func(index, value string) ([]any, error) { return single.GetIndexer().ByIndex(index, value) }
-		return r, nil
-	}
-
-	// A MultiNamespace's methods return its type argument, which no interface can stand for.
-	get, byIndex := lookupFunc(reflect.ValueOf(informer).MethodByName("Get")), lookupFunc(reflect.ValueOf(informer).MethodByName("ByIndex"))
-	if get == nil || byIndex == nil {
-		return nil, fmt.Errorf("a %T has no GetIndexer method", informer)
-	}
-	r.get = func(name cache.ObjectName) (any, bool, error) {
-		item, err := get(name.Namespace, name.Name)
-		if apierrors.IsNotFound(err) {
-			return nil, false, nil
-		}
-		return item.Interface(), err == nil, err
-	}
-	r.byIndex = func(index, value string) (items []any, _ error) {
-		list, err := byIndex(index, value)
-		if list.Kind() != reflect.Slice {
-			return nil, fmt.Errorf("the ByIndex method of %T returns no slice", informer)
-		}
-		for _, item := range list.Seq2() {
-			items = append(items, item.Interface())
-		}
-		return items, err
-	}
-	return r, nil
+type informerCluster struct {
+	Cluster
+	informers map[schema.GroupVersionKind]*informerReader
 }
 
-// lookupFunc wraps a method of the form func(string, string) (T, error). For anything else it returns nil.
-func lookupFunc(method reflect.Value) func(a, b string) (reflect.Value, error) {
-	text := reflect.TypeFor[string]()
-	if !method.IsValid() || method.Type().NumOut() == 0 ||
-		method.Type() != reflect.FuncOf([]reflect.Type{text, text}, []reflect.Type{method.Type().Out(0), reflect.TypeFor[error]()}, false) {
-		return nil
+// informer returns nil for a kind that is left to the underlying Cluster.
+func (c *informerCluster) informer(example Object) (*informerReader, schema.GroupVersionKind, error) {
+	gvk, err := kind.Of(example, c.Scheme())
+	informer := c.informers[gvk]
+	if informer != nil && !informer.HasSynced() {
+		err = fmt.Errorf("the informer for %s has not synced", gvk.Kind)
 	}
-	return func(a, b string) (reflect.Value, error) {
-		out := method.Call([]reflect.Value{reflect.ValueOf(a), reflect.ValueOf(b)})
-		err, _ := out[1].Interface().(error)
-		return out[0], err
+	return informer, gvk, err
+}
+
+func (c *informerCluster) GetCached(ctx context.Context, example Object, name types.NamespacedName) (Object, error) {
+	informer, gvk, err := c.informer(example)
+	if err != nil {
+		return nil, err
 	}
+	if informer == nil {
+		return c.Cluster.GetCached(ctx, example, name)
+	}
+	item, found, err := informer.get(cache.NamespacedNameAsObjectName(name))
+	if err != nil {
+		return nil, err
+	}
+	if found {
+		return cachedObject(item)
+	}
+	switch namespaced, err := c.IsNamespaced(ctx, gvk); {
+	case err != nil && !errors.Is(err, errors.ErrUnsupported):
+		return nil, err
+	case err == nil && !namespaced && name.Namespace != "":
+		return c.GetCached(ctx, example, types.NamespacedName{Name: name.Name})
+	}
+	resource, _ := meta.UnsafeGuessKindToResource(gvk) // only for the message
+	return nil, apierrors.NewNotFound(resource.GroupResource(), name.Name)
+}
+
+func (c *informerCluster) ListCached(ctx context.Context, example Object, index Index, value string) ([]Object, error) {
+	informer, _, err := c.informer(example)
+	if err != nil {
+		return nil, err
+	}
+	if informer == nil {
+		return c.Cluster.ListCached(ctx, example, index, value)
+	}
+	items, err := informer.byIndex(index.Name, value)
+	if err != nil {
+		// If a concurrent call adds the index first, this fails and the lookup works.
+		addErr := informer.AddIndexers(cache.Indexers{index.Name: func(item any) ([]string, error) {
+			if obj, ok := item.(Object); ok {
+				return index.Values(obj), nil
+			}
+			return nil, nil
+		}})
+		if items, err = informer.byIndex(index.Name, value); err != nil {
+			return nil, errors.Join(addErr, err)
+		}
+	}
+	objects := make([]Object, len(items))
+	for i, item := range items {
+		if objects[i], err = cachedObject(item); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}
+
+func cachedObject(item any) (Object, error) {
+	if obj, ok := item.(Object); ok {
+		return obj, nil
+	}
+	return nil, fmt.Errorf("the informer holds a %T, which is no object", item)
 }

@@ -1,12 +1,12 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/internal/kind"
@@ -41,33 +41,15 @@ func NewCluster(c dynamic.Interface, mapper meta.RESTMapper, opts ClusterOptions
 	if object.IsNil(c) || object.IsNil(mapper) {
 		return nil, errors.New("a cluster needs a dynamic client and a mapper")
 	}
-	cluster := &dynamicCluster{client: c, mapper: mapper, scheme: opts.Scheme, informers: map[schema.GroupVersionKind]*informerReader{}}
-	if cluster.scheme == nil {
-		cluster.scheme = scheme.Scheme
-	}
-	for example, informer := range opts.Informers {
-		switch gvk, err := kind.Of(example, cluster.scheme); {
-		case err != nil:
-			return nil, fmt.Errorf("a key of ClusterOptions.Informers: %w", err)
-		case object.IsNil(informer):
-			return nil, fmt.Errorf("the informer for %s is nil", gvk.Kind)
-		case cluster.informers[gvk] != nil:
-			return nil, fmt.Errorf("there are two informers for %s", gvk.Kind)
-		default:
-			if cluster.informers[gvk], err = newInformerReader(informer); err != nil {
-				return nil, fmt.Errorf("the informer for %s: %w", gvk.Kind, err)
-			}
-		}
-	}
-	return cluster, nil
+	return WithInformers(&dynamicCluster{client: c, mapper: mapper, scheme: cmp.Or(opts.Scheme, scheme.Scheme)}, opts.Informers)
 }
 
+// dynamicCluster is a Cluster without caches.
 type dynamicCluster struct {
-	client    dynamic.Interface
-	mapper    meta.RESTMapper
-	scheme    *runtime.Scheme
-	informers map[schema.GroupVersionKind]*informerReader
-	mappings  sync.Map // schema.GroupVersionKind to *meta.RESTMapping; a discovery mapper searches every group
+	client   dynamic.Interface
+	mapper   meta.RESTMapper
+	scheme   *runtime.Scheme
+	mappings sync.Map // schema.GroupVersionKind to *meta.RESTMapping; a discovery mapper searches every group
 }
 
 func (c *dynamicCluster) Scheme() *runtime.Scheme { return c.scheme }
@@ -79,7 +61,7 @@ func (c *dynamicCluster) mapping(ctx context.Context, gvk schema.GroupVersionKin
 	mapper := meta.ToRESTMapperWithContext(c.mapper)
 	mapping, err := mapper.RESTMappingWithContext(ctx, gvk.GroupKind(), gvk.Version)
 	if meta.IsNoMatchError(err) {
-		meta.MaybeResetRESTMapper(c.mapper)
+		meta.MaybeResetRESTMapperWithContext(ctx, mapper)
 		mapping, err = mapper.RESTMappingWithContext(ctx, gvk.GroupKind(), gvk.Version)
 	}
 	if err == nil {
@@ -106,87 +88,29 @@ func (c *dynamicCluster) List(ctx context.Context, example Object, namespace str
 	if err != nil {
 		return nil, err
 	}
-	list, err := resource.List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
+	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		return resource.List(ctx, opts)
+	})
+	var objects []Object
+	err = pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: selector.String()}, func(item runtime.Object) error {
+		obj, err := client.convert(item.(*unstructured.Unstructured), nil)
+		objects = append(objects, obj)
+		return err
+	})
 	if err != nil {
 		return nil, err
-	}
-	objects := make([]Object, len(list.Items))
-	for i := range list.Items {
-		if objects[i], err = client.convert(&list.Items[i], nil); err != nil {
-			return nil, err
-		}
 	}
 	return objects, nil
 }
 
-func (c *dynamicCluster) informer(example Object) (*informerReader, schema.GroupVersionKind, error) {
-	gvk, err := kind.Of(example, c.scheme)
-	switch informer := c.informers[gvk]; {
-	case err != nil:
-		return nil, gvk, err
-	case informer == nil:
-		return nil, gvk, fmt.Errorf("there is no informer for %s: %w", gvk.Kind, errors.ErrUnsupported)
-	case !informer.HasSynced():
-		return nil, gvk, fmt.Errorf("the informer for %s has not synced", gvk.Kind)
-	default:
-		return informer, gvk, nil
-	}
+var errNoInformer = fmt.Errorf("there is no informer for the kind: %w", errors.ErrUnsupported)
+
+func (*dynamicCluster) GetCached(context.Context, Object, types.NamespacedName) (Object, error) {
+	return nil, errNoInformer
 }
 
-func (c *dynamicCluster) GetCached(ctx context.Context, example Object, name types.NamespacedName) (Object, error) {
-	informer, gvk, err := c.informer(example)
-	if err != nil {
-		return nil, err
-	}
-	item, found, err := informer.get(cache.NamespacedNameAsObjectName(name))
-	if err == nil && !found {
-		mapping, err := c.mapping(ctx, gvk)
-		switch {
-		case err != nil:
-			return nil, err
-		case name.Namespace != "" && mapping.Scope.Name() != meta.RESTScopeNameNamespace:
-			return c.GetCached(ctx, example, types.NamespacedName{Name: name.Name})
-		}
-		return nil, apierrors.NewNotFound(mapping.Resource.GroupResource(), name.Name)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return cachedObject(item)
-}
-
-func (c *dynamicCluster) ListCached(_ context.Context, example Object, index Index, value string) ([]Object, error) {
-	informer, _, err := c.informer(example)
-	if err != nil {
-		return nil, err
-	}
-	items, err := informer.byIndex(index.Name, value)
-	if err != nil {
-		// If a concurrent call adds the index first, this fails and the lookup works.
-		addErr := informer.AddIndexers(cache.Indexers{index.Name: func(item any) ([]string, error) {
-			if obj, ok := item.(Object); ok {
-				return index.Values(obj), nil
-			}
-			return nil, nil
-		}})
-		if items, err = informer.byIndex(index.Name, value); err != nil {
-			return nil, errors.Join(addErr, err)
-		}
-	}
-	objects := make([]Object, len(items))
-	for i, item := range items {
-		if objects[i], err = cachedObject(item); err != nil {
-			return nil, err
-		}
-	}
-	return objects, nil
-}
-
-func cachedObject(item any) (Object, error) {
-	if obj, ok := item.(Object); ok {
-		return obj, nil
-	}
-	return nil, fmt.Errorf("the informer holds a %T, which is no object", item)
+func (*dynamicCluster) ListCached(context.Context, Object, Index, string) ([]Object, error) {
+	return nil, errNoInformer
 }
 
 // mappedClient finds its resource only when it makes a request.

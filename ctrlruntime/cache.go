@@ -101,7 +101,7 @@ func (c *cachedCluster) ListCached(ctx context.Context, example apply.Object, in
 		state.indexes.Store(index.Name, true)
 	}
 	if !direct {
-		return c.list(ctx, c.cache, example, &client.ListOptions{FieldSelector: fields.OneTermEqualSelector(index.Name, value), UnsafeDisableDeepCopy: new(true)})
+		return c.list(ctx, c.cache, example, client.ListOptions{FieldSelector: fields.OneTermEqualSelector(index.Name, value), UnsafeDisableDeepCopy: new(true)})
 	}
 	items, err := single.GetIndexer().ByIndex(index.Name, value)
 	objects := make([]apply.Object, len(items))

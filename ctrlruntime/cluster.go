@@ -49,6 +49,8 @@ type cluster struct {
 	reader client.Reader // reads the server
 }
 
+const pageSize = 500
+
 var errNoCache = fmt.Errorf("there is no cache: %w", errors.ErrUnsupported)
 
 func (c *cluster) Scheme() *runtime.Scheme { return c.client.Scheme() }
@@ -74,7 +76,7 @@ func (c *cluster) List(ctx context.Context, example apply.Object, namespace stri
 	if _, selectable := selector.Requirements(); !selectable {
 		return nil, nil // it would print as "", which selects everything
 	}
-	return c.list(ctx, c.reader, example, &client.ListOptions{Namespace: namespace, LabelSelector: selector})
+	return c.list(ctx, c.reader, example, client.ListOptions{Namespace: namespace, LabelSelector: selector, Limit: pageSize})
 }
 
 func (*cluster) GetCached(context.Context, apply.Object, types.NamespacedName) (apply.Object, error) {
@@ -85,24 +87,31 @@ func (*cluster) ListCached(context.Context, apply.Object, apply.Index, string) (
 	return nil, errNoCache
 }
 
-func (c *cluster) list(ctx context.Context, reader client.Reader, example apply.Object, opts *client.ListOptions) ([]apply.Object, error) {
-	list, err := c.newList(example)
-	if err != nil {
-		return nil, err
-	}
-	if err := reader.List(ctx, list, opts); err != nil {
-		return nil, err
-	}
-	var objects []apply.Object
-	err = meta.EachListItem(list, func(item runtime.Object) error {
-		obj, ok := item.(apply.Object)
-		if !ok {
-			return fmt.Errorf("a %T holds a %T, which is no object", list, item)
+// list reads every page, if opts has a Limit.
+func (c *cluster) list(ctx context.Context, reader client.Reader, example apply.Object, opts client.ListOptions) (objects []apply.Object, _ error) {
+	for {
+		list, err := c.newList(example)
+		if err != nil {
+			return nil, err
 		}
-		objects = append(objects, obj)
-		return nil
-	})
-	return objects, err
+		if err := reader.List(ctx, list, &opts); err != nil {
+			return nil, err
+		}
+		err = meta.EachListItem(list, func(item runtime.Object) error {
+			obj, ok := item.(apply.Object)
+			if !ok {
+				return fmt.Errorf("a %T holds a %T, which is no object", list, item)
+			}
+			objects = append(objects, obj)
+			return nil
+		})
+		// A list from a cache always has a token, which only says that it cannot continue.
+		complete := list.GetContinue() == "" || list.GetContinue() == "continue-not-supported" && (opts.Limit == 0 || len(objects) < pageSize)
+		if err != nil || complete {
+			return objects, err
+		}
+		opts.Continue = list.GetContinue()
+	}
 }
 
 // newList returns an empty list for objects of example's kind and Go type.
