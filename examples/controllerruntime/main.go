@@ -1,27 +1,28 @@
-// Command controllerruntime is the operator of ../operator under a
-// controller-runtime manager, with leader election and a typed custom resource.
-// It is a module of its own, so that oarlock does not depend on controller-runtime.
+// Command controllerruntime runs two controllers under a controller-runtime manager, with leader
+// election: a small one in ./website, and one of the size that people ship in ./database. Each runs
+// if its CRD is installed. It is a module of its own, so that oarlock does not depend on controller-runtime.
 //
 //	cd examples/controllerruntime
-//	kubectl apply -f ../operator/crd.yaml
+//	kubectl apply -f database/crd.yaml -f ../operator/crd.yaml
 //	go run . -kubeconfig FILE -leader-election-namespace default &
-//	kubectl apply -f ../operator/sample.yaml
-//	kubectl get websites --watch
+//	kubectl apply -f database/sample.yaml -f ../operator/sample.yaml
+//	kubectl get databases,websites
 //
-// It needs the permissions in ../operator/rbac.yaml and rbac.yaml.
+// It needs the permissions in rbac.yaml, and those of each controller: database/rbac.yaml and ../operator/rbac.yaml.
 package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -31,12 +32,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/oarlock-go/oarlock/apply/children"
+	"github.com/oarlock-go/oarlock/examples/controllerruntime/database"
+	"github.com/oarlock-go/oarlock/examples/controllerruntime/website"
 	"github.com/oarlock-go/oarlock/informer"
-)
-
-const (
-	fieldManager = "website-operator"
-	managedBy    = "app.kubernetes.io/managed-by"
 )
 
 func main() {
@@ -46,7 +45,7 @@ func main() {
 	namespace := flags.String("namespace", "", "`name` of the one namespace to serve (default: all)")
 	leaseNamespace := flags.String("leader-election-namespace", "", "`name` of the Lease's namespace (default: the pod's; required outside a cluster)")
 	flags.Usage = func() {
-		fmt.Fprintln(os.Stderr, "controllerruntime turns each Website into a Deployment and a Service.\n\nUsage: controllerruntime [flags]")
+		fmt.Fprintln(os.Stderr, "controllerruntime is an operator for Websites and Databases.\n\nUsage: controllerruntime [flags]")
 		flags.PrintDefaults()
 	}
 	_ = flags.Parse(os.Args[1:]) // exits on an error
@@ -68,17 +67,18 @@ func run(ctx context.Context, kubeconfig, namespace, leaseNamespace string) erro
 		return err
 	}
 	scheme := runtime.NewScheme()
-	scheme.AddKnownTypes(groupVersion, &Website{}, &WebsiteList{})
-	metav1.AddToGroupVersion(scheme, groupVersion)
-	if err := clientgoscheme.AddToScheme(scheme); err != nil {
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), website.AddToScheme(scheme), database.AddToScheme(scheme)); err != nil {
 		return err
 	}
 
-	ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{managedBy: fieldManager})}
+	// The default cache works too. This one is smaller, and holds no Secret but the operator's own.
+	isChild, err := labels.Parse(children.OwnerLabel)
+	if err != nil {
+		return err
+	}
 	caching := cache.Options{
-		// apply.Cached needs this manager's managedFields to see that nothing would change.
-		DefaultTransform: informer.Compact(informer.CompactOptions{KeepManagers: []string{fieldManager}}),
-		ByObject:         map[client.Object]cache.ByObject{&appsv1.Deployment{}: ours, &corev1.Service{}: ours},
+		DefaultTransform: informer.Compact(informer.CompactOptions{KeepManagers: []string{website.FieldManager, database.FieldManager}}),
+		ByObject:         map[client.Object]cache.ByObject{&corev1.Secret{}: {Label: isChild}},
 	}
 	if namespace != "" {
 		caching.DefaultNamespaces = map[string]cache.Config{namespace: {}}
@@ -88,17 +88,44 @@ func run(ctx context.Context, kubeconfig, namespace, leaseNamespace string) erro
 		Cache:                         caching,
 		Metrics:                       metricsserver.Options{BindAddress: "0"}, // no listener
 		LeaderElection:                true,
-		LeaderElectionID:              fieldManager,
+		LeaderElectionID:              "website-operator",
 		LeaderElectionNamespace:       leaseNamespace,
 		LeaderElectionReleaseOnCancel: true,
 	})
 	if err != nil {
 		return err
 	}
-	if err := addController(ctx, manager); err != nil {
+	if err := addControllers(manager, namespace); err != nil {
 		return err
 	}
 	return manager.Start(ctx)
+}
+
+// addControllers adds each controller whose CRD is installed, and fails if there is none.
+func addControllers(manager ctrl.Manager, namespace string) error {
+	controllers := map[schema.GroupVersionKind]func() error{
+		website.Kind:  func() error { return website.Setup(manager) },
+		database.Kind: func() error { return database.Setup(manager, namespace) },
+	}
+	var missing []error
+	for kind, setup := range controllers {
+		_, err := manager.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+		if meta.IsNoMatchError(err) {
+			klog.InfoS("Not running a controller, since its CRD is not installed", "kind", kind.Kind)
+			missing = append(missing, err)
+			continue
+		}
+		if err == nil {
+			err = setup()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(missing) == len(controllers) {
+		return errors.Join(missing...)
+	}
+	return nil
 }
 
 func loadConfig(kubeconfig string) (*rest.Config, error) {

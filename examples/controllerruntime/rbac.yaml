@@ -1,4 +1,4 @@
-# Leader election needs this in its namespace, besides ../operator/rbac.yaml.
+# Leader election needs this in its namespace, besides the controllers' own rules.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -45,14 +45,9 @@ func serviceFor(site *Website) *corev1.Service {
 	}
 }
 
-// childOf makes the garbage collector delete the child with its Website.
+// childOf needs no owner reference: package children adds it.
 func childOf(site *Website) metav1.ObjectMeta {
-	return metav1.ObjectMeta{
-		Namespace:       site.Namespace,
-		Name:            site.Name,
-		Labels:          labelsOf(site),
-		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(site, groupVersion.WithKind("Website"))},
-	}
+	return metav1.ObjectMeta{Namespace: site.Namespace, Name: site.Name, Labels: labelsOf(site)}
 }
 
 func labelsOf(site *Website) labels.Set {

@@ -6,33 +6,33 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/children"
 	"github.com/oarlock-go/oarlock/informer"
 	"github.com/oarlock-go/oarlock/informer/enqueue"
 )
 
-type controller struct {
-	client     kubernetes.Interface
-	siteClient dynamic.NamespaceableResourceInterface
+func init() { scheme.Scheme.AddKnownTypes(groupVersion, &Website{}) }
 
-	sites       *informer.Informer[*unstructured.Unstructured]
-	configMaps  *informer.Informer[*corev1.ConfigMap]
+type controller struct {
+	sites       *informer.Informer[*Website]
 	deployments *informer.Informer[*appsv1.Deployment]
 	services    *informer.Informer[*corev1.Service]
+	configMaps  *informer.Referenced[*corev1.ConfigMap] // only those that a Website names
 
-	queue workqueue.TypedRateLimitingInterface[types.NamespacedName]
-	memo  apply.Memo
+	children *children.Applier
+	queue    workqueue.TypedRateLimitingInterface[types.NamespacedName]
 }
 
 func newController(config *rest.Config, namespace string) (*controller, error) {
@@ -44,14 +44,9 @@ func newController(config *rest.Config, namespace string) (*controller, error) {
 	if err != nil {
 		return nil, err
 	}
-	websites := groupVersion.WithResource("websites")
-	c := &controller{
-		client:     client,
-		siteClient: dynamicClient.Resource(websites),
-		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[types.NamespacedName]()),
-	}
+	c := &controller{queue: workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[types.NamespacedName]())}
 
-	// apply.Cached needs this manager's managedFields to see that nothing would change.
+	// With this manager's managedFields, a cached object shows whether an apply would change it.
 	all := informer.WatchOptions{
 		Namespace: namespace,
 		Transform: informer.Compact(informer.CompactOptions{KeepManagers: []string{fieldManager}}),
@@ -60,23 +55,46 @@ func newController(config *rest.Config, namespace string) (*controller, error) {
 	ours.Labels = labels.SelectorFromSet(labels.Set{managedBy: fieldManager})
 
 	var errs [4]error
-	c.sites, errs[0] = informer.NewDynamicInformer(dynamicClient, websites, all)
-	c.configMaps, errs[1] = informer.NewInformer(client, &corev1.ConfigMap{}, all)
-	c.deployments, errs[2] = informer.NewInformer(client, &appsv1.Deployment{}, ours)
-	c.services, errs[3] = informer.NewInformer(client, &corev1.Service{}, ours)
-	return c, errors.Join(errs[:]...)
+	c.sites, errs[0] = informer.NewCustomInformer(dynamicClient, groupVersion.WithResource("websites"), &Website{}, all)
+	c.deployments, errs[1] = informer.NewInformer(client, &appsv1.Deployment{}, ours)
+	c.services, errs[2] = informer.NewInformer(client, &corev1.Service{}, ours)
+	c.configMaps, errs[3] = informer.NewReferenced(client, c.sites, enqueue.Reference[*Website, *corev1.ConfigMap]{
+		Targets: func(site *Website) []enqueue.Target { return []enqueue.Target{{Name: site.Spec.ConfigMap}} },
+	}, c.queue.Add, informer.ReferencedOptions{})
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+
+	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))
+	cluster, err := apply.NewCluster(dynamicClient, mapper, apply.ClusterOptions{
+		Informers: map[apply.Object]apply.Informer{&Website{}: c.sites, &appsv1.Deployment{}: c.deployments, &corev1.Service{}: c.services},
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.children, err = children.New(cluster, children.Options{FieldManager: fieldManager, Kinds: []apply.Object{&appsv1.Deployment{}, &corev1.Service{}}})
+	return c, err
 }
 
 func (c *controller) run(ctx context.Context) error {
 	context.AfterFunc(ctx, c.queue.ShutDown)
-	if err := c.watch(ctx); err != nil {
+
+	// Queue a Website when it or one of its children changes. c.configMaps does so by itself.
+	var errs [3]error
+	ownerOf := children.OwnerOf(groupVersion.WithKind("Website").GroupKind())
+	_, errs[0] = c.sites.AddEventHandler(informer.NameHandler{AddFunc: c.queue.Add, UpdateFunc: c.queue.Add})
+	_, errs[1] = enqueue.Owners(ctx, c.deployments, ownerOf, c.queue.Add)
+	_, errs[2] = enqueue.Owners(ctx, c.services, ownerOf, c.queue.Add)
+	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
+
 	go c.sites.RunWithContext(ctx)
-	go c.configMaps.RunWithContext(ctx)
 	go c.deployments.RunWithContext(ctx)
 	go c.services.RunWithContext(ctx)
-	if err := informer.WaitForSync(ctx, c.sites, c.configMaps, c.deployments, c.services); err != nil {
+	go c.configMaps.RunWithContext(ctx)
+	// A read of c.configMaps is right at any time, so one Website's bad reference need not hold up the rest.
+	if err := informer.WaitForSync(ctx, c.sites, c.deployments, c.services); err != nil {
 		return err
 	}
 
@@ -90,28 +108,4 @@ func (c *controller) run(ctx context.Context) error {
 		c.queue.Done(name)
 	}
 	return nil
-}
-
-// watch queues a Website when it, its ConfigMap or one of its children changes.
-func (c *controller) watch(ctx context.Context) error {
-	add := func(site *unstructured.Unstructured) { c.queue.Add(cache.MetaObjectToName(site).AsNamespacedName()) }
-	_, err := c.sites.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*unstructured.Unstructured]{
-		AddFunc:    add,
-		UpdateFunc: func(_, site *unstructured.Unstructured) { add(site) },
-	})
-	return errors.Join(err,
-		c.follow(ctx, c.configMaps, "spec", "configMap"),
-		c.follow(ctx, c.deployments, "metadata", "name"),
-		c.follow(ctx, c.services, "metadata", "name"))
-}
-
-// follow declares that a field of each Website names one of the targets.
-func (c *controller) follow(ctx context.Context, targets enqueue.Source, field ...string) error {
-	_, err := enqueue.Referrers(ctx, c.sites, targets, enqueue.Reference[*unstructured.Unstructured, metav1.Object]{
-		Targets: func(site *unstructured.Unstructured) []enqueue.Target {
-			name, _, _ := unstructured.NestedString(site.Object, field...)
-			return []enqueue.Target{{Name: name}}
-		},
-	}, c.queue.Add)
-	return err
 }

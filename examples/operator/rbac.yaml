@@ -6,16 +6,19 @@ metadata:
 rules:
   - apiGroups: [example.com]
     resources: [websites]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [example.com]
-    resources: [websites/status, websites/finalizers] # finalizers: for blockOwnerDeletion
+    resources: [websites/status]
+    verbs: [patch]
+  - apiGroups: [example.com]
+    resources: [websites/finalizers] # for blockOwnerDeletion
     verbs: [update]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [services]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]

@@ -42,9 +42,7 @@ func TestOperators(t *testing.T) {
 
 	t.Run("controllerruntime", func(t *testing.T) {
 		t.Parallel()
-		s := newSite(t, websites)
-		s.kubectl("apply", "-f", examples+"controllerruntime/rbac.yaml")
-		s.kubectl("create", "rolebinding", "election", "--role=website-leader-election", "--serviceaccount="+s.ns+":default")
+		s := newSite(t, websites).withLeaderElection()
 		args := []string{"-kubeconfig", s.kubeconfig(), "-namespace", s.ns, "-leader-election-namespace", s.ns}
 		leader := start(t, managed, args...)
 		leader.awaitOutput(t, "Starting workers")
@@ -67,5 +65,14 @@ func TestOperators(t *testing.T) {
 		s.testLeavesOthersAlone()
 		s.testDelete()
 		assert.NotContains(t, leader.output()+standby.output(), "forbidden")
+
+		// The program runs the Database controller too once its CRD exists, so this comes last.
+		testDatabase(t, managed, newSite(t, websites).withLeaderElection())
 	})
+}
+
+func (s *site) withLeaderElection() *site {
+	s.kubectl("apply", "-f", examples+"controllerruntime/rbac.yaml")
+	s.kubectl("create", "rolebinding", "election", "--role=website-leader-election", "--serviceaccount="+s.ns+":default")
+	return s
 }

@@ -25,16 +25,17 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// site is the Website "hello" of the sample manifest, in a namespace of its own.
+// site is a namespace for one operator and its sample manifest.
 type site struct {
 	t        *testing.T
 	ns       string
-	websites schema.GroupVersionResource
-	requests atomic.Int64 // that the operator made for the Website or its children
+	owners   schema.GroupVersionResource
+	counted  string       // the name of the sample's owner
+	requests atomic.Int64 // that the operator made for that owner, or for a child of the same name
 }
 
 func newSite(t *testing.T, websites schema.GroupVersionResource) *site {
-	s := &site{t: t, ns: cluster.Namespace(t), websites: websites}
+	s := &site{t: t, ns: cluster.Namespace(t), owners: websites, counted: "hello"}
 	s.kubectl("create", "rolebinding", "operator", "--clusterrole=website-operator", "--serviceaccount="+s.ns+":default")
 	awaitPermission(t, s.ns, "default", "watch", "websites.example.com")
 	return s
@@ -50,7 +51,7 @@ func (s *site) kubeconfig() string {
 	require.NoError(s.t, err)
 	forward.ErrorLog = log.New(io.Discard, "", 0)
 	proxy := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if path.Base(strings.TrimSuffix(r.URL.Path, "/status")) == "hello" {
+		if path.Base(strings.TrimSuffix(r.URL.Path, "/status")) == s.counted {
 			s.requests.Add(1)
 		}
 		forward.ServeHTTP(w, r)
@@ -131,11 +132,11 @@ func (s *site) testDelete() {
 	})
 }
 
-// awaitReady waits for the Ready condition of the Website's latest generation.
+// awaitReady waits for the Ready condition of the owner's latest generation.
 func (s *site) awaitReady(name string, status metav1.ConditionStatus, says string) {
 	s.t.Helper()
 	eventually(s.t, func(c *assert.CollectT) {
-		obj, err := cluster.Dynamic.Resource(s.websites).Namespace(s.ns).Get(s.t.Context(), name, metav1.GetOptions{})
+		obj, err := cluster.Dynamic.Resource(s.owners).Namespace(s.ns).Get(s.t.Context(), name, metav1.GetOptions{})
 		require.NoError(c, err)
 		var website struct {
 			Status struct {
@@ -152,10 +153,14 @@ func (s *site) awaitReady(name string, status metav1.ConditionStatus, says strin
 }
 
 func (s *site) createWebsite(name, configMap string) {
-	_, err := cluster.Dynamic.Resource(s.websites).Namespace(s.ns).Create(s.t.Context(), &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "example.com/v1", "kind": "Website",
+	s.create("Website", name, map[string]any{"image": "nginx", "configMap": configMap})
+}
+
+func (s *site) create(kind, name string, spec map[string]any) {
+	_, err := cluster.Dynamic.Resource(s.owners).Namespace(s.ns).Create(s.t.Context(), &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "example.com/v1", "kind": kind,
 		"metadata": map[string]any{"name": name},
-		"spec":     map[string]any{"image": "nginx", "configMap": configMap},
+		"spec":     spec,
 	}}, metav1.CreateOptions{})
 	require.NoError(s.t, err)
 }

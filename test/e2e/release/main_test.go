@@ -51,8 +51,9 @@ func build(t *testing.T, source, library string) string {
 			require.NoError(t, err)
 			require.NoError(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 		}
+		run(t, "go", "-C", dir, "mod", "edit", "-module=example.com/program", "-require="+module+"@v0.0.0")
 	}
-	run(t, "go", "-C", dir, "mod", "edit", "-module=example.com/program", "-require="+module+"@v0.0.0", "-replace="+module+"="+library)
+	run(t, "go", "-C", dir, "mod", "edit", "-replace="+module+"="+library, "-replace="+module+"/ctrlruntime="+filepath.Join(library, "ctrlruntime"))
 	run(t, "go", "-C", dir, "build", "-mod=mod", "-ldflags=-s -w", "-o", "program")
 	return filepath.Join(dir, "program")
 }

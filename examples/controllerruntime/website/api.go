@@ -1,4 +1,6 @@
-package main
+// Package website is a small controller: it turns each Website into a Deployment and a Service.
+// Start here, and see package database for all that a larger one needs.
+package website
 
 import (
 	"slices"
@@ -8,9 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-var groupVersion = schema.GroupVersion{Group: "example.com", Version: "v1"}
+// Kind is the kind of a Website.
+var Kind = schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Website"}
 
-// Website is the custom resource of ../operator/crd.yaml. It has no generated clientset.
+// AddToScheme registers the types.
+func AddToScheme(scheme *runtime.Scheme) error {
+	scheme.AddKnownTypes(Kind.GroupVersion(), &Website{}, &WebsiteList{})
+	metav1.AddToGroupVersion(scheme, Kind.GroupVersion())
+	return nil
+}
+
+// Website is the custom resource of ../../operator/crd.yaml. It has no generated clientset.
 type Website struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -20,9 +30,12 @@ type Website struct {
 		ConfigMap string `json:"configMap"`
 		Replicas  *int32 `json:"replicas,omitempty"`
 	} `json:"spec"`
-	Status struct {
-		Conditions []metav1.Condition `json:"conditions,omitempty"`
-	} `json:"status"`
+	Status Status `json:"status"`
+}
+
+// Status holds the Ready condition.
+type Status struct {
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
 // WebsiteList is a list of Websites.

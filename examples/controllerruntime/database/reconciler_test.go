@@ -1,0 +1,178 @@
+package database
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/events"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/children"
+	"github.com/oarlock-go/oarlock/ctrlruntime"
+)
+
+// fixture is the Database shop/orders, and its reconciler, on controller-runtime's fake client.
+type fixture struct {
+	client.Client
+	t          *testing.T
+	reconciler *reconciler
+	events     chan string
+}
+
+func newFixture(t *testing.T, objects ...client.Object) *fixture {
+	scheme := runtime.NewScheme()
+	require.NoError(t, errors.Join(clientgoscheme.AddToScheme(scheme), AddToScheme(scheme)))
+	c := fake.NewClientBuilder().WithScheme(scheme).WithStatusSubresource(&Database{}).WithReturnManagedFields().WithObjects(objects...).WithObjects(
+		&Database{ObjectMeta: named("orders"), Spec: Spec{Image: "postgres:17", Replicas: 1, TLSSecret: "tls"}},
+		&corev1.Secret{ObjectMeta: named("tls"), Data: map[string][]byte{"tls.crt": []byte("one")}},
+	).Build()
+	applier, err := children.New(ctrlruntime.FromClient(c), childOptions)
+	require.NoError(t, err)
+	recorder := events.NewFakeRecorder(100)
+	return &fixture{Client: c, t: t, events: recorder.Events, reconciler: &reconciler{
+		client: c, secrets: c, children: applier, events: recorder, hasMonitors: func() bool { return false },
+	}}
+}
+
+func named(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: "shop", Name: name, UID: "uid"}
+}
+
+func (f *fixture) tryReconcile(ctx context.Context) error {
+	_, err := f.reconciler.Reconcile(ctx, ctrl.Request{NamespacedName: client.ObjectKey{Namespace: "shop", Name: "orders"}})
+	return err
+}
+
+// reconcile returns the events of one pass.
+func (f *fixture) reconcile() (events []string) {
+	f.t.Helper()
+	require.NoError(f.t, f.tryReconcile(f.t.Context()))
+	for len(f.events) > 0 {
+		events = append(events, <-f.events)
+	}
+	return events
+}
+
+func get[T client.Object](f *fixture, name string, obj T) T {
+	f.t.Helper()
+	require.NoError(f.t, f.Get(f.t.Context(), client.ObjectKey{Namespace: "shop", Name: name}, obj))
+	return obj
+}
+
+func (f *fixture) ready() metav1.Condition { return get(f, "orders", &Database{}).Status.Conditions[0] }
+
+func (f *fixture) pods() corev1.PodTemplateSpec {
+	return get(f, "orders", &appsv1.StatefulSet{}).Spec.Template
+}
+
+func (f *fixture) edit(change func(*Spec)) {
+	db := get(f, "orders", &Database{})
+	change(&db.Spec)
+	require.NoError(f.t, f.Update(f.t.Context(), db))
+}
+
+// endJob plays the Job controller, since a fake runs none.
+func (f *fixture) endJob(outcome batchv1.JobConditionType) {
+	job := get(f, upgradeCheckFor(get(f, "orders", &Database{})).Name, &batchv1.Job{})
+	job.Status.Conditions = []batchv1.JobCondition{{Type: outcome, Status: corev1.ConditionTrue}}
+	require.NoError(f.t, f.Status().Update(f.t.Context(), job))
+}
+
+func (f *fixture) install() *fixture {
+	f.reconcile()
+	f.endJob(batchv1.JobComplete)
+	f.reconcile()
+	return f
+}
+
+func TestBecomesReadyAndThenChangesNothing(t *testing.T) {
+	f := newFixture(t).install()
+	assert.Equal(t, metav1.ConditionFalse, f.ready().Status)
+	assert.Contains(t, f.ready().Message, "StatefulSet shop/orders")
+	password := get(f, "orders-password", &corev1.Secret{}).Data["password"]
+	require.NotEmpty(t, password)
+
+	set := get(f, "orders", &appsv1.StatefulSet{})
+	set.Status = appsv1.StatefulSetStatus{ObservedGeneration: 1, Replicas: 1, ReadyReplicas: 1, AvailableReplicas: 1, UpdatedReplicas: 1}
+	require.NoError(t, f.Status().Update(t.Context(), set))
+	assert.Empty(t, f.reconcile())
+	assert.Equal(t, metav1.ConditionTrue, f.ready().Status, f.ready().Message)
+
+	version := get(f, "orders", &Database{}).ResourceVersion
+	assert.Empty(t, f.reconcile())
+	assert.Equal(t, version, get(f, "orders", &Database{}).ResourceVersion)
+	assert.Equal(t, password, get(f, "orders-password", &corev1.Secret{}).Data["password"])
+}
+
+func TestServicesAndTheMonitorComeAndGo(t *testing.T) {
+	f := newFixture(t).install()
+	for _, action := range []apply.Action{apply.Created, apply.Deleted} {
+		wanted := action == apply.Created
+		f.edit(func(spec *Spec) { spec.External = wanted })
+		f.reconciler.hasMonitors = func() bool { return wanted }
+		events := f.reconcile()
+		require.Len(t, events, 2)
+		assert.Regexp(t, "Normal "+string(action)+" Service shop/orders-external", events)
+		assert.Regexp(t, "Normal "+string(action)+" ServiceMonitor shop/orders", events)
+	}
+}
+
+func TestJobGatesAnUpgrade(t *testing.T) {
+	f := newFixture(t).install()
+	for image, outcome := range map[string]batchv1.JobConditionType{"postgres:bad": batchv1.JobFailed, "postgres:18": batchv1.JobComplete} {
+		before := f.pods()
+		f.edit(func(spec *Spec) { spec.Image = image })
+		f.reconcile()
+		assert.Equal(t, before, f.pods())
+
+		f.endJob(outcome)
+		f.reconcile()
+		assert.Equal(t, outcome == batchv1.JobComplete, f.pods().Spec.Containers[0].Image == image)
+	}
+}
+
+func TestOnlyAChangeOfTheSecretsDataRollsThePods(t *testing.T) {
+	f := newFixture(t).install()
+	before, tls := f.pods(), get(f, "tls", &corev1.Secret{})
+	tls.Labels = map[string]string{"team": "sales"}
+	require.NoError(t, f.Update(t.Context(), tls))
+	assert.Empty(t, f.reconcile())
+
+	tls.Data["tls.crt"] = []byte("two")
+	require.NoError(t, f.Update(t.Context(), tls))
+	f.reconcile()
+	assert.NotEqual(t, before.Annotations, f.pods().Annotations)
+}
+
+func TestLeavesSomebodyElsesServiceAlone(t *testing.T) {
+	f := newFixture(t, &corev1.Service{ObjectMeta: named("orders")})
+	require.ErrorIs(t, f.tryReconcile(t.Context()), apply.ErrNotOwned)
+	assert.Contains(t, f.ready().Message, "Service shop/orders")
+	assert.Empty(t, get(f, "orders", &corev1.Service{}).Spec.Ports)
+}
+
+func TestFinalizerRemovesTheClusterScopedChild(t *testing.T) {
+	f := newFixture(t).install()
+	binding := client.ObjectKey{Name: "database:shop:orders"}
+	require.NoError(t, f.Get(t.Context(), binding, &rbacv1.ClusterRoleBinding{}))
+
+	db := get(f, "orders", &Database{})
+	require.NoError(t, f.Delete(t.Context(), db))
+	f.reconcile()
+	assert.True(t, apierrors.IsNotFound(f.Get(t.Context(), binding, &rbacv1.ClusterRoleBinding{})))
+	assert.True(t, apierrors.IsNotFound(f.Get(t.Context(), client.ObjectKeyFromObject(db), db)))
+}

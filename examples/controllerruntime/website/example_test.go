@@ -1,0 +1,66 @@
+package website
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/children"
+	"github.com/oarlock-go/oarlock/ctrlruntime"
+	"github.com/oarlock-go/oarlock/rollout"
+)
+
+// Reconciler is the one in the README.
+type Reconciler struct{ children *children.Applier }
+
+func (r *Reconciler) reconcile(ctx context.Context, site *Website) error {
+	set := r.children.For(site)
+	for _, child := range childrenOf(site) { // plain structs: a Deployment, a Service...
+		if _, err := children.Apply(ctx, set, child, apply.Options{}); err != nil {
+			return err
+		}
+	}
+	report, err := set.Prune(ctx) // deletes the children that are no longer wanted, and nothing else
+	if err != nil {
+		return err
+	}
+	verdict, err := rollout.StatusOfAll(report.Objects(), rollout.StatusOptions{})
+	if err != nil {
+		return err
+	}
+	status := Status{Conditions: []metav1.Condition{verdict.Condition("Ready", site.Generation)}}
+	_, err = children.UpdateStatus(ctx, set, &Website{Status: status}, apply.Options{})
+	return err
+}
+
+func childrenOf(site *Website) []client.Object {
+	return []client.Object{serviceFor(site), deploymentFor(site, &corev1.ConfigMap{})}
+}
+
+func Example() {
+	ctx, scheme := context.Background(), runtime.NewScheme()
+	site := &Website{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "hello"}}
+	err := errors.Join(clientgoscheme.AddToScheme(scheme), AddToScheme(scheme))
+	c := fake.NewClientBuilder().WithScheme(scheme).WithStatusSubresource(site).WithObjects(site).Build()
+	applier, newErr := children.New(ctrlruntime.FromClient(c), children.Options{
+		FieldManager: FieldManager,
+		Kinds:        []apply.Object{&appsv1.Deployment{}, &corev1.Service{}},
+	})
+	r := &Reconciler{children: applier}
+	if err := errors.Join(err, newErr, r.reconcile(ctx, site), c.Get(ctx, client.ObjectKeyFromObject(site), site)); err != nil {
+		log.Fatal(err)
+	}
+	ready := site.Status.Conditions[0]
+	fmt.Println(ready.Type, ready.Status, ready.Message)
+	// Output: Ready False Deployment shop/hello: 0 of 1 pods are updated
+}

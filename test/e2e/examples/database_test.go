@@ -1,0 +1,110 @@
+package examples_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const monitorCRD = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: servicemonitors.monitoring.coreos.com}
+spec:
+  group: monitoring.coreos.com
+  scope: Namespaced
+  names: {kind: ServiceMonitor, plural: servicemonitors}
+  versions:
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+`
+
+// testDatabase follows the sample Database through its life, with only the permissions in the example's manifests.
+func testDatabase(t *testing.T, program string, s *site) {
+	const folder = examples + "controllerruntime/database/"
+	crd, err := os.ReadFile(folder + "crd.yaml")
+	require.NoError(t, err)
+	databases, err := cluster.InstallCRD(t.Context(), string(crd))
+	require.NoError(t, err)
+	s.owners, s.counted = databases, "orders"
+	s.kubectl("apply", "-f", folder+"rbac.yaml")
+	s.kubectl("create", "clusterrolebinding", s.ns, "--clusterrole=database-operator", "--serviceaccount="+s.ns+":default")
+	awaitPermission(t, s.ns, "default", "watch", "databases.example.com")
+	args := []string{"-kubeconfig", s.kubeconfig(), "-namespace", s.ns, "-leader-election-namespace", s.ns}
+	operator := start(t, program, args...)
+
+	get := func(name, path string) string { return kubectl(t, "get", "-n", s.ns, name, "-o=jsonpath={"+path+"}") }
+	awaitNames := func(kind, names string) {
+		t.Helper()
+		eventually(t, func(c *assert.CollectT) { assert.Equal(c, names, get(kind, ".items[*].metadata.name")) })
+	}
+	edit := func(spec string) { s.kubectl("patch", "database/orders", "--type=merge", "-p", `{"spec":`+spec+`}`) }
+	statefulSet := func(t require.TestingT) *appsv1.StatefulSet {
+		set, err := cluster.Client.AppsV1().StatefulSets(s.ns).Get(s.t.Context(), "orders", metav1.GetOptions{})
+		require.NoError(t, err)
+		return set
+	}
+	binding := "clusterrolebinding/database:" + s.ns + ":orders"
+
+	s.kubectl("apply", "-f", folder+"sample.yaml")
+	s.awaitReady("orders", metav1.ConditionTrue, "")
+	assert.EqualValues(t, 2, statefulSet(t).Status.AvailableReplicas)
+	password := get("secret/orders-password", ".data.password")
+	require.NotEmpty(t, password)
+
+	t.Log("Services come and go")
+	awaitNames("services", "orders orders-read")
+	edit(`{"replicas":1,"external":true}`)
+	awaitNames("services", "orders orders-external")
+	eventually(t, func(c *assert.CollectT) {
+		assert.Contains(c, get("events", ".items[*].message"), "Service "+s.ns+"/orders-read: deleted")
+	})
+
+	t.Log("a Job gates each image")
+	edit(`{"image":"postgres:fail"}`)
+	s.awaitReady("orders", metav1.ConditionFalse, "backoff limit")
+	assert.Equal(t, "postgres:17.5", statefulSet(t).Spec.Template.Spec.Containers[0].Image)
+	edit(`{"image":"postgres:17.6"}`)
+	s.awaitReady("orders", metav1.ConditionTrue, "")
+	assert.Equal(t, "postgres:17.6", get("pod/orders-0", ".spec.containers[0].image"))
+	assert.Equal(t, "postgres:17.6", get("jobs", ".items[*].spec.template.spec.containers[0].image"))
+
+	t.Log("a new certificate rolls the pods")
+	before := statefulSet(t).Status.UpdateRevision
+	s.kubectl("patch", "secret/orders-tls", "-p", `{"stringData":{"tls.crt":"renewed"}}`)
+	eventually(t, func(c *assert.CollectT) { assert.NotEqual(c, before, statefulSet(c).Status.CurrentRevision) })
+
+	t.Log("the optional CRD arrives, and its child and the cluster-scoped one are repaired")
+	_, err = cluster.InstallCRD(t.Context(), monitorCRD)
+	require.NoError(t, err)
+	awaitNames("servicemonitors", "orders")
+	s.kubectl("delete", "servicemonitor/orders", "--wait=false")
+	awaitNames("servicemonitors", "orders")
+	s.kubectl("delete", binding, "--wait=false")
+	s.kubectl("wait", "--for=create", binding, "--timeout="+patience.String())
+
+	t.Log("a new process changes nothing")
+	s.awaitReady("orders", metav1.ConditionTrue, "")
+	operator.stop(t)
+	generation := statefulSet(t).Generation
+	s.requests.Store(0)
+	successor := start(t, program, args...)
+	for _, name := range []string{"after", "later"} { // the first may overtake the initial list
+		s.create("Database", name, map[string]any{"image": "postgres", "tlsSecret": "absent"})
+		s.awaitReady(name, metav1.ConditionFalse, `"absent" not found`)
+	}
+	assert.LessOrEqual(t, s.requests.Load(), int64(2), "only the StatefulSet, whose claim template has defaults, costs a read and an apply")
+	assert.Equal(t, generation, statefulSet(t).Generation)
+	assert.Equal(t, password, get("secret/orders-password", ".data.password"))
+
+	t.Log("the finalizer removes the cluster-scoped child, and the data stays")
+	s.kubectl("delete", "database/orders", "--timeout="+patience.String())
+	assert.Empty(t, kubectl(t, "get", binding, "--ignore-not-found"))
+	awaitNames("statefulsets,services,jobs,servicemonitors", "")
+	awaitNames("secrets", "orders-tls")
+	awaitNames("persistentvolumeclaims", "data-orders-0 data-orders-1")
+	assert.NotContains(t, operator.output()+successor.output(), "forbidden")
+}
