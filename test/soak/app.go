@@ -3,9 +3,11 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -25,15 +27,26 @@ func appResource() schema.GroupVersionResource {
 }
 
 // app is an owner. It gets a Deployment whose environment holds the value in
-// its ConfigMap, and a Service while it is exposed.
+// its ConfigMap, a ClusterRole, and a Service while it is exposed.
 type app struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
-	Spec              appSpec `json:"spec"`
-	Status            struct {
-		Conditions []metav1.Condition `json:"conditions,omitempty"`
-	} `json:"status"`
+	Spec              appSpec   `json:"spec"`
+	Status            appStatus `json:"status"`
 }
+
+type appStatus struct {
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+func (a *app) DeepCopyObject() runtime.Object {
+	c := *a
+	a.DeepCopyInto(&c.ObjectMeta)
+	c.Status.Conditions = slices.Clone(a.Status.Conditions)
+	return &c
+}
+
+func appKind() schema.GroupVersionKind { return appResource().GroupVersion().WithKind("App") }
 
 type appSpec struct {
 	Image   string `json:"image"`
@@ -47,7 +60,7 @@ func configName(i int) string { return fmt.Sprint("config-", i) }
 func randomApp(name string, random *rand.Rand) *app {
 	return &app{
 		TypeMeta:   metav1.TypeMeta{APIVersion: appResource().GroupVersion().String(), Kind: "App"},
-		ObjectMeta: metav1.ObjectMeta{Name: name},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Finalizers: []string{"soak.example.com/children"}},
 		Spec:       appSpec{Image: fmt.Sprint("app:", random.IntN(1000)), Config: configName(random.IntN(configs)), Exposed: random.IntN(4) > 0},
 	}
 }
@@ -68,10 +81,12 @@ func (a *app) encode() *unstructured.Unstructured {
 func (a *app) childLabels() labels.Set { return labels.Set{"manager": fieldManager, "app": a.Name} }
 
 func (a *app) childMeta() metav1.ObjectMeta {
-	return metav1.ObjectMeta{
-		Namespace: namespace, Name: a.Name, Labels: a.childLabels(),
-		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(a, a.GroupVersionKind())},
-	}
+	return metav1.ObjectMeta{Namespace: namespace, Name: a.Name, Labels: a.childLabels()}
+}
+
+// clusterRole is out of the garbage collector's reach.
+func (a *app) clusterRole() *rbacv1.ClusterRole {
+	return &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: a.Name, Labels: a.childLabels()}}
 }
 
 func (a *app) deployment(value string) *appsv1.Deployment {

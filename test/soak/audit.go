@@ -23,6 +23,7 @@ type snapshot struct {
 	values      map[string]string
 	deployments map[string]*appsv1.Deployment
 	services    map[string]*corev1.Service
+	roles       map[string]bool
 }
 
 func read(ctx context.Context, cluster *controlplane.Cluster) (snapshot, error) {
@@ -30,10 +31,14 @@ func read(ctx context.Context, cluster *controlplane.Cluster) (snapshot, error) 
 	configMaps, err2 := cluster.Client.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{})
 	deployments, err3 := cluster.Client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{})
 	services, err4 := cluster.Client.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{})
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
+	roles, err5 := cluster.Client.RbacV1().ClusterRoles().List(ctx, metav1.ListOptions{LabelSelector: "manager=" + fieldManager})
+	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
 		return snapshot{}, err
 	}
-	s := snapshot{values: map[string]string{}, deployments: map[string]*appsv1.Deployment{}, services: map[string]*corev1.Service{}}
+	s := snapshot{values: map[string]string{}, deployments: map[string]*appsv1.Deployment{}, services: map[string]*corev1.Service{}, roles: map[string]bool{}}
+	for _, role := range roles.Items {
+		s.roles[role.Name] = true
+	}
 	for _, item := range apps.Items {
 		a, err := decode(&item)
 		if err != nil {
@@ -54,16 +59,21 @@ func read(ctx context.Context, cluster *controlplane.Cluster) (snapshot, error) 
 }
 
 // audit says what has not converged. It judges by hand, not with the packages under test.
-func (s snapshot) audit(annotated map[types.UID]bool) error {
+func (s snapshot) audit(annotated map[types.UID]bool, foreign map[string]string) error {
 	var wrong []error
-	if len(s.apps) != owners || len(s.deployments) != owners {
-		wrong = append(wrong, fmt.Errorf("there are %d owners and %d Deployments", len(s.apps), len(s.deployments)))
+	if len(s.apps) != owners || len(s.deployments) != owners || len(s.roles) != owners {
+		wrong = append(wrong, fmt.Errorf("there are %d owners, %d Deployments and %d ClusterRoles", len(s.apps), len(s.deployments), len(s.roles)))
 	}
 	if value := s.values["installed"]; value != "original" {
 		wrong = append(wrong, fmt.Errorf("the installed ConfigMap holds %q", value))
 	}
+	for name, version := range foreign {
+		if service := s.services[name]; service == nil || service.ResourceVersion != version {
+			wrong = append(wrong, fmt.Errorf("%s: somebody else's Service was changed or deleted", name))
+		}
+	}
 	for name := range s.services {
-		if s.deployments[name] == nil {
+		if s.deployments[name] == nil && foreign[name] == "" {
 			wrong = append(wrong, fmt.Errorf("%s: a Service without a Deployment", name))
 		}
 	}
@@ -86,6 +96,8 @@ func (s snapshot) faultOf(a *app, annotated map[types.UID]bool) string {
 	container := d.Spec.Template.Spec.Containers[0]
 	ready := meta.FindStatusCondition(a.Status.Conditions, "Ready")
 	switch {
+	case !s.roles[a.Name]:
+		return "no ClusterRole"
 	case !metav1.IsControlledBy(d, a) || len(d.OwnerReferences) != 1:
 		return "the Deployment has the wrong owner"
 	case container.Image != a.Spec.Image || container.Env[0].Value != s.values[a.Spec.Config] || *d.Spec.Replicas != 1:

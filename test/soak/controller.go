@@ -3,24 +3,26 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/children"
 	"github.com/oarlock-go/oarlock/informer"
 	"github.com/oarlock-go/oarlock/informer/enqueue"
 	"github.com/oarlock-go/oarlock/rollout"
@@ -30,16 +32,16 @@ import (
 // controller is the subject of the soak. It never resyncs, so a lost event or a
 // write that was wrongly skipped leaves an owner wrong for good.
 type controller struct {
-	client    kubernetes.Interface
 	appClient dynamic.ResourceInterface
 
-	apps        *informer.Informer[*unstructured.Unstructured]
-	configMaps  *informer.Informer[*corev1.ConfigMap]
+	apps        *informer.Informer[*app]
+	configMaps  *informer.Referenced[*corev1.ConfigMap]
 	deployments *informer.Informer[*appsv1.Deployment]
 	services    *informer.Informer[*corev1.Service]
+	roles       *informer.Informer[*rbacv1.ClusterRole]
 
-	queue workqueue.TypedRateLimitingInterface[types.NamespacedName]
-	memo  apply.Memo
+	children *children.Applier
+	queue    workqueue.TypedRateLimitingInterface[types.NamespacedName]
 
 	reconciles atomic.Int64
 	lastError  atomic.Pointer[error]
@@ -47,38 +49,25 @@ type controller struct {
 
 // startController returns once the caches have synced. Its goroutines join running.
 func startController(ctx context.Context, config *rest.Config, running *sync.WaitGroup) (*controller, error) {
-	client, dynamicClient := kubernetes.NewForConfigOrDie(config), dynamic.NewForConfigOrDie(config)
 	c := &controller{
-		client:    client,
-		appClient: dynamicClient.Resource(appResource()).Namespace(namespace),
+		appClient: dynamic.NewForConfigOrDie(config).Resource(appResource()).Namespace(namespace),
 		queue: workqueue.NewTypedRateLimitingQueue(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](20*time.Millisecond, 3*time.Second)),
 	}
 	context.AfterFunc(ctx, c.queue.ShutDown)
-
-	managed, err := selector.Parse("manager="+fieldManager, "")
-	if err != nil {
+	if err := c.makeCaches(config); err != nil {
 		return nil, err
 	}
-	all := informer.WatchOptions{Namespace: namespace, Transform: informer.Compact(informer.CompactOptions{KeepManagers: []string{fieldManager}})}
-	ours := all
-	ours.Labels = managed.Labels
-	var errs [4]error
-	c.apps, errs[0] = informer.NewDynamicInformer(dynamicClient, appResource(), all)
-	c.configMaps, errs[1] = informer.NewInformer(client, &corev1.ConfigMap{}, all)
-	c.deployments, errs[2] = informer.NewInformer(client, &appsv1.Deployment{}, ours)
-	c.services, errs[3] = informer.NewInformer(client, &corev1.Service{}, ours)
-	if err := errors.Join(errs[:]...); err != nil {
-		return nil, err
-	}
-	if err := c.watch(ctx); err != nil {
+	if err := errors.Join(c.makeApplier(config), c.watch(ctx)); err != nil {
 		return nil, err
 	}
 
-	for _, i := range []cache.SharedInformer{c.apps, c.configMaps, c.deployments, c.services} {
-		running.Go(func() { i.RunWithContext(ctx) })
+	for _, run := range []func(context.Context){
+		c.apps.RunWithContext, c.configMaps.RunWithContext, c.deployments.RunWithContext, c.services.RunWithContext, c.roles.RunWithContext,
+	} {
+		running.Go(func() { run(ctx) })
 	}
-	if err := informer.WaitForSync(ctx, c.apps, c.configMaps, c.deployments, c.services); err != nil {
+	if err := informer.WaitForSync(ctx, c.apps, c.configMaps, c.deployments, c.services, c.roles); err != nil {
 		return nil, err
 	}
 	for range 4 {
@@ -87,37 +76,61 @@ func startController(ctx context.Context, config *rest.Config, running *sync.Wai
 	return c, nil
 }
 
-func (c *controller) watch(ctx context.Context) error {
-	type owner = *unstructured.Unstructured
-	var errs [4]error
-	_, errs[0] = c.apps.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[owner]{
-		AddFunc:    c.add,
-		UpdateFunc: func(_, o owner) { c.add(o) },
-	})
-	_, errs[1] = enqueue.Referrers(ctx, c.apps, c.configMaps, enqueue.Reference[owner, *corev1.ConfigMap]{
-		Targets: func(o owner) []enqueue.Target {
-			name, _, _ := unstructured.NestedString(o.Object, "spec", "config")
-			return []enqueue.Target{{Name: name}}
-		},
-		Changed: func(old, updated *corev1.ConfigMap) bool { return old.Data["value"] != updated.Data["value"] },
-	}, c.queue.Add)
-	children := enqueue.Reference[owner, metav1.Object]{
-		Targets: func(o owner) []enqueue.Target {
-			return []enqueue.Target{{Labels: labels.SelectorFromSet(labels.Set{"app": o.GetName()})}}
-		},
+// makeCaches uses one cache of each sort: compact, packed, plain and referenced.
+func (c *controller) makeCaches(config *rest.Config) error {
+	client := kubernetes.NewForConfigOrDie(config)
+	managed, err := selector.Parse("manager="+fieldManager, "")
+	if err != nil {
+		return err
 	}
-	_, errs[2] = enqueue.Referrers(ctx, c.apps, c.deployments, children, c.queue.Add)
-	_, errs[3] = enqueue.Referrers(ctx, c.apps, c.services, children, c.queue.Add)
+	ours := []string{fieldManager}
+	compact := informer.Compact(informer.CompactOptions{KeepManagers: ours})
+	var errs [5]error
+	c.apps, errs[0] = informer.NewCustomInformer(dynamic.NewForConfigOrDie(config), appResource(), &app{}, informer.WatchOptions{Namespace: namespace, Transform: compact})
+	c.deployments, errs[1] = informer.NewInformer(client, &appsv1.Deployment{}, informer.WatchOptions{Namespace: namespace, Labels: managed.Labels, Packed: true, KeepManagers: ours})
+	c.services, errs[2] = informer.NewInformer(client, &corev1.Service{}, informer.WatchOptions{Namespace: namespace, Labels: managed.Labels, Transform: compact})
+	c.roles, errs[3] = informer.NewInformer(client, &rbacv1.ClusterRole{}, informer.WatchOptions{Labels: managed.Labels})
+	c.configMaps, errs[4] = informer.NewReferenced(client, c.apps, enqueue.Reference[*app, *corev1.ConfigMap]{
+		Targets: func(a *app) []enqueue.Target { return []enqueue.Target{{Name: a.Spec.Config}} },
+		Changed: func(old, updated *corev1.ConfigMap) bool { return old.Data["value"] != updated.Data["value"] },
+	}, c.queue.Add, informer.ReferencedOptions{})
 	return errors.Join(errs[:]...)
 }
 
-func (c *controller) add(owner *unstructured.Unstructured) {
-	c.queue.Add(cache.MetaObjectToName(owner).AsNamespacedName())
+func (c *controller) makeApplier(config *rest.Config) error {
+	kinds := runtime.NewScheme()
+	kinds.AddKnownTypeWithName(appKind(), &app{})
+	if err := scheme.AddToScheme(kinds); err != nil {
+		return err
+	}
+	cluster, err := apply.NewCluster(dynamic.NewForConfigOrDie(config), newMapper(config), apply.ClusterOptions{
+		Scheme: kinds,
+		Informers: map[apply.Object]apply.Informer{
+			&app{}: c.apps, &appsv1.Deployment{}: c.deployments, &corev1.Service{}: c.services, &rbacv1.ClusterRole{}: c.roles,
+		},
+	})
+	if err != nil {
+		return err
+	}
+	c.children, err = children.New(cluster, children.Options{
+		FieldManager: fieldManager,
+		Kinds:        []apply.Object{&rbacv1.ClusterRole{}, &corev1.Service{}, &appsv1.Deployment{}},
+	})
+	return err
+}
+
+func (c *controller) watch(ctx context.Context) error {
+	_, err := c.apps.AddEventHandler(informer.NameHandler{AddFunc: c.queue.Add, UpdateFunc: c.queue.Add})
+	for _, kind := range []enqueue.Source{c.deployments, c.services, c.roles} {
+		_, ownersErr := enqueue.Owners(ctx, kind, children.OwnerOf(appKind().GroupKind()), c.queue.Add)
+		err = errors.Join(err, ownersErr)
+	}
+	return err
 }
 
 // stale says why a cache is not fresh.
 func (c *controller) stale() error {
-	return errors.Join(c.apps.Err(), c.configMaps.Err(), c.deployments.Err(), c.services.Err())
+	return errors.Join(c.apps.Err(), c.configMaps.Err(), c.deployments.Err(), c.services.Err(), c.roles.Err())
 }
 
 func (c *controller) work(ctx context.Context) {
@@ -134,40 +147,49 @@ func (c *controller) work(ctx context.Context) {
 }
 
 func (c *controller) reconcile(ctx context.Context, name types.NamespacedName) error {
-	cached, err := c.apps.Get(namespace, name.Name)
+	owner, err := c.apps.Get(namespace, name.Name)
 	if err != nil {
 		return nil // gone
 	}
-	owner, err := decode(cached)
-	if err != nil {
-		return err
+	set := c.children.For(owner)
+	if owner.DeletionTimestamp != nil {
+		return c.finalize(ctx, set, owner)
 	}
-	config, err := c.configMaps.Get(namespace, owner.Spec.Config)
-	if err != nil {
+	config, err := c.configMaps.Get(ctx, namespace, owner.Spec.Config)
+	if apierrors.IsNotFound(err) {
 		return nil // Its return wakes the owner.
 	}
+	if err != nil {
+		return err
+	}
 
-	options := apply.Options{FieldManager: fieldManager, IfHasLabels: owner.childLabels()}
-	services := apply.Cached(c.client.CoreV1().Services(namespace),
-		func(name string) (*corev1.Service, error) { return c.services.Get(namespace, name) }, &c.memo)
+	wanted := []apply.Object{owner.clusterRole(), owner.deployment(config.Data["value"])}
 	if owner.Spec.Exposed {
-		_, err = apply.CreateOrUpdate(ctx, services, owner.service(), options)
-	} else {
-		_, err = apply.DeleteIfHasLabels(ctx, services, owner.Name, owner.childLabels(), apply.DeleteOptions{})
+		wanted = append(wanted, owner.service())
 	}
+	for _, child := range wanted {
+		if _, err := children.Apply(ctx, set, child, apply.Options{}); err != nil {
+			return err
+		}
+	}
+	report, err := set.Prune(ctx)
 	if err != nil {
 		return err
 	}
-	deployments := apply.Cached(c.client.AppsV1().Deployments(namespace),
-		func(name string) (*appsv1.Deployment, error) { return c.deployments.Get(namespace, name) }, &c.memo)
-	deployment, err := apply.CreateOrUpdate(ctx, deployments, owner.deployment(config.Data["value"]), options)
+	status, err := rollout.StatusOfAll(report.Objects(), rollout.StatusOptions{})
 	if err != nil {
 		return err
 	}
+	ready := appStatus{Conditions: []metav1.Condition{status.Condition("Ready", owner.Generation)}}
+	_, err = children.UpdateStatus(ctx, set, &app{Status: ready}, apply.Options{})
+	return err
+}
 
-	status, err := rollout.StatusOf(deployment.Object)
-	if err == nil && meta.SetStatusCondition(&owner.Status.Conditions, status.Condition("Ready", owner.Generation)) {
-		_, err = c.appClient.UpdateStatus(ctx, owner.encode(), metav1.UpdateOptions{})
+func (c *controller) finalize(ctx context.Context, set *children.Set, owner *app) error {
+	if _, err := set.Delete(ctx); err != nil {
+		return err
 	}
+	release := fmt.Appendf(nil, `{"metadata": {"uid": %q, "finalizers": null}}`, owner.UID)
+	_, err := c.appClient.Patch(ctx, owner.Name, types.MergePatchType, release, metav1.PatchOptions{})
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/oarlock-go/oarlock/test/controlplane"
 )
@@ -22,6 +23,7 @@ type editor struct {
 	names     []string // of the owners
 	edits     int
 	annotated map[types.UID]bool // Deployments that must keep a foreign annotation
+	foreign   map[string]string  // the resourceVersions of Services that only look like children
 }
 
 // populate creates the owners and ConfigMaps.
@@ -46,9 +48,16 @@ func (e *editor) createConfig(ctx context.Context, name string) error {
 	return err
 }
 
+// createApp waits until the finalizer has let go of an earlier owner of that name.
 func (e *editor) createApp(ctx context.Context, name string) error {
-	_, err := e.cluster.Dynamic.Resource(appResource()).Namespace(namespace).Create(ctx, randomApp(name, e.random).encode(), metav1.CreateOptions{})
-	return err
+	owner := randomApp(name, e.random).encode()
+	return wait.PollUntilContextTimeout(ctx, editEvery, convergeWithin, true, func(ctx context.Context) (bool, error) {
+		_, err := e.cluster.Dynamic.Resource(appResource()).Namespace(namespace).Create(ctx, owner, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) {
+			return false, nil
+		}
+		return true, err
+	})
 }
 
 func (e *editor) word() string { return fmt.Sprintf("w%08x", e.random.Uint32()) }
@@ -64,7 +73,7 @@ func (e *editor) edit(ctx context.Context) (err error) {
 	const merge, strategic = types.MergePatchType, types.StrategicMergePatchType
 	as := metav1.PatchOptions{FieldManager: "somebody"}
 
-	switch e.random.IntN(14) {
+	switch e.random.IntN(16) {
 	case 0, 1:
 		spec := randomApp(name, e.random).Spec
 		_, err = apps.Patch(ctx, name, merge, fmt.Appendf(nil, `{"spec":{"image":%q,"config":%q}}`, spec.Image, spec.Config), as)
@@ -97,6 +106,10 @@ func (e *editor) edit(ctx context.Context) (err error) {
 		_, err = services.Patch(ctx, name, merge, []byte(`{"metadata":{"ownerReferences":null}}`), as)
 	case 13:
 		err = services.Delete(ctx, name, metav1.DeleteOptions{})
+	case 14:
+		err = e.cluster.Client.RbacV1().ClusterRoles().Delete(ctx, name, metav1.DeleteOptions{})
+	case 15:
+		err = e.copyService(ctx, name)
 	}
 	switch {
 	case err == nil:
@@ -112,6 +125,23 @@ func (e *editor) annotate(ctx context.Context, name string, as metav1.PatchOptio
 		[]byte(`{"metadata":{"annotations":{"somebody":"was-here"}}}`), as)
 	if err == nil {
 		e.annotated[deployment.UID] = true
+	}
+	return err
+}
+
+// copyService makes a Service with all of a child's labels and annotations, as a user does from its YAML.
+func (e *editor) copyService(ctx context.Context, name string) error {
+	services := e.cluster.Client.CoreV1().Services(namespace)
+	child, err := services.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	copied, err := services.Create(ctx, &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "copy-", Labels: child.Labels, Annotations: child.Annotations},
+		Spec:       corev1.ServiceSpec{Ports: child.Spec.Ports},
+	}, metav1.CreateOptions{})
+	if err == nil {
+		e.foreign[copied.Name] = copied.ResourceVersion
 	}
 	return err
 }

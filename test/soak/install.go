@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
@@ -20,6 +21,14 @@ import (
 //go:embed install.yaml
 var manifests string
 
+func newMapper(config *rest.Config) meta.RESTMapper {
+	return restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(discovery.NewDiscoveryClientForConfigOrDie(config)))
+}
+
+func newBundle(config *rest.Config, name string) (*bundle.Bundle, error) {
+	return bundle.New(dynamic.NewForConfigOrDie(config), newMapper(config), bundle.Options{Name: name, Namespace: namespace})
+}
+
 // keepInstalled applies the controller's own manifests, and from then on applies
 // them again every two seconds in a goroutine that joins running.
 func keepInstalled(ctx context.Context, config *rest.Config, running *sync.WaitGroup) error {
@@ -27,8 +36,7 @@ func keepInstalled(ctx context.Context, config *rest.Config, running *sync.WaitG
 	if err != nil {
 		return err
 	}
-	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(discovery.NewDiscoveryClientForConfigOrDie(config)))
-	set, err := bundle.New(dynamic.NewForConfigOrDie(config), mapper, bundle.Options{Name: "soak", Namespace: namespace})
+	set, err := newBundle(config, "soak")
 	if err != nil {
 		return err
 	}

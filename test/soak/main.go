@@ -1,9 +1,10 @@
 // Command soak runs a controller built from all the packages on a real control
-// plane, with 200 owners, through rounds of random foreign edits, dropped
-// connections, lost answers and 429s. Each round but the first also kills the API server.
+// plane, as a user under RBAC, with 200 owners, through rounds of random foreign edits, dropped
+// connections, lost answers and 429s. Each round but the first also kills the API server,
+// in the middle of a bundle and of a wait.
 //
-// After every round the cluster must converge, and the controller must then make
-// no write. The heap and the goroutine count must end where they were after the
+// After every round the cluster must converge, with no orphan and no foreign object touched,
+// and the controller must then make no write. The heap and the goroutine count must end where they were after the
 // first round. Otherwise the exit status is 1.
 package main
 
@@ -57,10 +58,14 @@ func run(ctx context.Context, opts options) error {
 		return err
 	}
 	defer cluster.Stop()
+	config, err := newUser(ctx, cluster)
+	if err != nil {
+		return err
+	}
 	s := &soak{
 		cluster: cluster,
-		network: newNetwork(cluster.Config),
-		editor:  &editor{cluster: cluster, random: rand.New(rand.NewPCG(opts.seed, 0)), annotated: map[types.UID]bool{}},
+		network: newNetwork(config),
+		editor:  &editor{cluster: cluster, random: rand.New(rand.NewPCG(opts.seed, 0)), annotated: map[types.UID]bool{}, foreign: map[string]string{}},
 	}
 
 	var running sync.WaitGroup

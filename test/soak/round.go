@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/oarlock-go/oarlock/test/controlplane"
@@ -25,6 +26,7 @@ type soak struct {
 	network    *network
 	editor     *editor
 	controller *controller
+	restarts   int
 }
 
 func (s *soak) round(ctx context.Context, length time.Duration, restart bool) (usage, error) {
@@ -33,8 +35,7 @@ func (s *soak) round(ctx context.Context, length time.Duration, restart bool) (u
 		return usage{}, err
 	}
 	if restart {
-		s.cluster.StopAPIServer()
-		if err := s.cluster.StartAPIServer(ctx); err != nil {
+		if err := s.restart(ctx); err != nil {
 			return usage{}, err
 		}
 	}
@@ -98,7 +99,7 @@ func (s *soak) audit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return state.audit(s.editor.annotated)
+	return state.audit(s.editor.annotated, s.editor.foreign)
 }
 
 // staysQuiet has every owner reconciled again and again, which must write nothing.
@@ -107,7 +108,7 @@ func (s *soak) staysQuiet(ctx context.Context) error {
 	for range quietPasses {
 		goal := s.controller.reconciles.Load() + owners
 		for _, owner := range s.controller.apps.List() {
-			s.controller.add(owner)
+			s.controller.queue.Add(types.NamespacedName{Namespace: namespace, Name: owner.Name})
 		}
 		err := wait.PollUntilContextTimeout(ctx, time.Second, time.Minute, false, func(context.Context) (bool, error) {
 			return s.controller.reconciles.Load() >= goal, nil
@@ -124,7 +125,7 @@ func (s *soak) staysQuiet(ctx context.Context) error {
 
 // sawEveryFault keeps a soak in which nothing went wrong from passing.
 func (s *soak) sawEveryFault() error {
-	if s.network.throttled.Load() == 0 || s.network.lost.Load() == 0 || len(s.editor.annotated) == 0 {
+	if s.network.throttled.Load() == 0 || s.network.lost.Load() == 0 || len(s.editor.annotated) == 0 || len(s.editor.foreign) == 0 {
 		return errors.New("too short to meet every kind of fault: raise -round")
 	}
 	return nil
