@@ -5,7 +5,9 @@
 //
 // Writing:
 //
-//   - Make one object what you say, or delete it if it is yours:
+//   - Apply, prune and report on everything that one owner needs:
+//     [github.com/oarlock-go/oarlock/apply/children].
+//   - Make one object or its status what you say, or delete it if it is yours:
 //     [github.com/oarlock-go/oarlock/apply].
 //   - Install, upgrade, prune and remove a set of manifests:
 //     [github.com/oarlock-go/oarlock/apply/bundle].
@@ -14,14 +16,20 @@
 //
 // Watching:
 //
-//   - Keep a small, fresh cache of one kind, on one node or for one name:
+//   - Keep a small, fresh cache of any kind, for one node, one name, a changing
+//     set of namespaces, or only what is referenced:
 //     [github.com/oarlock-go/oarlock/informer].
-//   - Wake the objects that refer to a changed one:
+//   - Wake the owner of a changed object, or those that refer to it:
 //     [github.com/oarlock-go/oarlock/informer/enqueue].
 //   - Build selectors safely, or evaluate them as the API server does:
 //     [github.com/oarlock-go/oarlock/selector].
 //   - Serve watches from a store of your own:
 //     [github.com/oarlock-go/oarlock/watchkeys].
+//
+// With controller-runtime:
+//
+//   - Use all of this through a manager's client, cache and builder:
+//     [github.com/oarlock-go/oarlock/ctrlruntime], a module of its own.
 //
 // Testing:
 //
