@@ -86,6 +86,13 @@ func (d Desired) ownedAndEqual(body map[string]any, live State) bool {
 		live.Applied != nil && live.Applied.Satisfied(d.emptyValues(live).ToCompare(body, live.Content), live.Content)
 }
 
+// Clears reports whether an empty list or map is desired where live has content that must go.
+// The manager's fields do not show that, since an empty value is sent only when it is needed.
+func (d Desired) Clears(live State) bool {
+	body := d.WithoutInitial()
+	return !reflect.DeepEqual(d.emptyValues(live).ToSend(body, live.Content), d.emptyValues(State{}).ToSend(body, nil))
+}
+
 func (d Desired) emptyValues(live State) fieldset.EmptyValues {
 	goType, builtIn := scheme.Scheme.AllKnownTypes()[d.gvk]
 	if !builtIn {

@@ -141,7 +141,7 @@ func (c *Check[T]) Unchanged(live *engine.Snapshot[T]) bool {
 	// Only an apply brings back the ownership that was wiped, without which no field can be dropped.
 	wiped := live == c.request.Last && live.Applied == nil && engine.FromRealServer(live.Object) && entry.CacheKeepsManagers
 	if state == Known && !wiped && entry.Desired == c.desiredSum() && entry.UID == live.Object.GetUID() {
-		if entry.Content == contentSum(live.Object) || live.Applied != nil && entry.Owned == ownedSum(live.State) {
+		if entry.Content == contentSum(live.Object) || live.Applied != nil && entry.Owned == ownedSum(live.State) && !c.request.Desired.Clears(live.State) {
 			return true
 		}
 	}

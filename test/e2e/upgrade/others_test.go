@@ -153,6 +153,23 @@ func TestASidecarSurvivesARepeatedKeyAfterManagedFieldsWereWiped(t *testing.T) {
 	s.expect("spec.template.spec.containers[name=app].env", "null")
 }
 
+func TestAnEmptyListIsEnforcedThroughACache(t *testing.T) {
+	s := newSubject(t, "rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
+	client := apply.Dynamic[*unstructured.Unstructured](s.resource)
+	cached := direct(client, true)
+	manifest := object{
+		"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": object{"name": "app"},
+		"roleRef": object{"kind": "Role", "name": "reader"}, "subjects": []any{},
+	}
+	for _, want := range []apply.Action{apply.Created, apply.Updated} {
+		got, err := cached.apply(t.Context(), manifest, s.opts)
+		require.NoError(t, err)
+		assert.Equal(t, want, got.action)
+		s.expect("subjects", "null")
+		s.edit(types.MergePatchType, "subjects: [{kind: User, name: someone}]")
+	}
+}
+
 func TestEmptyValuesDoNotMakeARepeatMoveTheResourceVersion(t *testing.T) {
 	s := newSubject(t, "apps/v1", "Deployment", "deployments")
 	// The server rewrites the quantity, so every repeat is sent.
