@@ -25,21 +25,21 @@ type Options struct {
 	// share a cache. The kind's CustomResourceDefinition need not be installed.
 	Kinds []apply.Object
 
-	// PruneData lets Prune and Delete remove the kinds that hold data: claims, volumes,
+	// AllowDataLoss lets Prune and Delete remove the kinds that hold data: claims, volumes,
 	// snapshots, Namespaces and CustomResourceDefinitions. By default they are Skipped.
 	// Garbage collection still takes such a child with its owner, if it has the controller reference.
-	PruneData bool
+	AllowDataLoss bool
 }
 
 // An Applier holds what one controller remembers between reconciles. It is safe for concurrent use.
 type Applier struct {
-	cluster   apply.Cluster
-	manager   string
-	pruneData bool
-	kinds     []*find.Kind
-	byKind    map[schema.GroupKind]*find.Kind
-	memo      memo.Table
-	unseen    find.Unseen
+	cluster       apply.Cluster
+	manager       string
+	allowDataLoss bool
+	kinds         []*find.Kind
+	byKind        map[schema.GroupKind]*find.Kind
+	memo          memo.Table
+	unseen        find.Unseen
 }
 
 // New returns an Applier. It makes no request, so it may be called before the caches run.
@@ -52,7 +52,7 @@ func New(c apply.Cluster, opts Options) (*Applier, error) {
 	case len(opts.Kinds) == 0:
 		return nil, errors.New("no kinds: list an example of each child's in Options.Kinds")
 	}
-	a := &Applier{cluster: c, manager: opts.FieldManager, pruneData: opts.PruneData, byKind: map[schema.GroupKind]*find.Kind{}}
+	a := &Applier{cluster: c, manager: opts.FieldManager, allowDataLoss: opts.AllowDataLoss, byKind: map[schema.GroupKind]*find.Kind{}}
 	for i, example := range opts.Kinds {
 		gvk, err := kind.Of(example, c.Scheme())
 		if err != nil {

@@ -13,7 +13,7 @@ const (
 	reasonNotServed   = "the server does not serve its kind"
 	reasonTerminating = "it is being deleted already"
 	reasonAnnotated   = "it has a keep annotation"
-	reasonHoldsData   = "it holds data; see Options.PruneData"
+	reasonHoldsData   = "it holds data; see Options.AllowDataLoss"
 	reasonOrphaned    = "it was orphaned when its owner was deleted"
 )
 
@@ -24,7 +24,7 @@ func (p *pruning) reasonToKeep(id mark.ID, child apply.Object, owner ownerState)
 		return reasonTerminating
 	case isMarkedKeep(child):
 		return reasonAnnotated
-	case holdsData(id.Kind) && !p.set.applier.pruneData:
+	case holdsData(id.Kind) && !p.set.applier.allowDataLoss:
 		return reasonHoldsData
 	// The garbage collector removes the references, and then the finalizer that asked for that.
 	case owner.orphaning, owner.leaving && p.set.owner.LacksReference(child):

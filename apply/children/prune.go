@@ -49,7 +49,7 @@ func (s *Set) Prune(ctx context.Context) (Report, error) {
 // cluster-scoped or in another namespace. It asks the server, not only the caches.
 // Once it returns no error every delete has been accepted, and the finalizer can go.
 //
-// It leaves what Prune would: data without Options.PruneData, and children with a keep
+// It leaves what Prune would: data without Options.AllowDataLoss, and children with a keep
 // annotation. It also leaves the children of an owner that was deleted with --cascade=orphan.
 func (s *Set) Delete(ctx context.Context) (Report, error) {
 	if err := s.check(); err != nil {
