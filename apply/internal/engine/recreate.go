@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
+	"github.com/oarlock-go/oarlock/apply/internal/keep"
 )
 
 var errCreatedByAnother = errors.New("another writer has created it with other initial values")
@@ -27,7 +27,7 @@ type recreation[T Object] struct {
 
 func recreate[T Object](ctx context.Context, request *Request[T], cause *immutableError) (Result[T], error) {
 	r := recreation[T]{request, request.Last, request.Desired.replacementFor(request.Last.State)}
-	if holdsData(r.GVK.GroupKind()) {
+	if keep.HoldsData(r.GVK.GroupKind()) {
 		return Result[T]{}, fmt.Errorf("%w, and a %s is never recreated, since that destroys data", cause, r.GVK.Kind)
 	}
 	if cause.mayChange {
@@ -53,14 +53,6 @@ func recreate[T Object](ctx context.Context, request *Request[T], cause *immutab
 		result.Object, err = r.createReplacement(ctx)
 	}
 	return result, err
-}
-
-func holdsData(kind schema.GroupKind) bool {
-	switch kind.String() {
-	case "Namespace", "PersistentVolume", "PersistentVolumeClaim", "CustomResourceDefinition.apiextensions.k8s.io":
-		return true
-	}
-	return false
 }
 
 func (r recreation[T]) validate(ctx context.Context) error {

@@ -12,16 +12,6 @@ import (
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
 )
 
-// KeepAnnotation is documented in package bundle.
-const KeepAnnotation = "oarlock-go.github.io/keep"
-
-// IsMarkedKeep reports whether obj must never be deleted.
-func IsMarkedKeep(obj *unstructured.Unstructured) bool {
-	annotations := obj.GetAnnotations()
-	value, ok := annotations[KeepAnnotation]
-	return ok && value != "false" || annotations["helm.sh/resource-policy"] == "keep"
-}
-
 // SetOf returns the ID of the set whose label obj has, or "".
 func SetOf(obj *unstructured.Unstructured) string {
 	return cluster.StringAt(obj.Object, "metadata", "labels", PartOfLabel)

@@ -12,6 +12,7 @@ import (
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
+	"github.com/oarlock-go/oarlock/apply/internal/keep"
 )
 
 // reasonToKeep says why a candidate must not be deleted, or is empty.
@@ -21,9 +22,9 @@ func (p *pruner) reasonToKeep(ctx context.Context, e plan.Entry, live *unstructu
 		return "it is no longer in this set", nil
 	case live.GetDeletionTimestamp() != nil:
 		return "", nil
-	case inventory.IsMarkedKeep(live):
+	case keep.IsMarked(live):
 		return "it is marked to be kept", nil
-	case !slices.ContainsFunc([]string{plan.NamespaceKind, plan.CRDKind, plan.VolumeKind, plan.ClaimKind}, e.Is):
+	case !keep.HoldsData(e.Kind()):
 		return "", nil
 	case !p.AllowDataLoss:
 		return "removing it can lose data, so it needs the option to allow data loss", nil
@@ -103,7 +104,7 @@ func (p *pruner) findProtected(ctx context.Context, namespace string) (*unstruct
 	for _, q := range queries {
 		q.Namespace = namespace
 		kept, err := p.Client.Find(ctx, q, func(obj *unstructured.Unstructured) bool {
-			return inventory.IsMarkedKeep(obj) && !p.isBeingRemoved(obj)
+			return keep.IsMarked(obj) && !p.isBeingRemoved(obj)
 		})
 		// A kind is not found once its CRD has gone.
 		if err = cluster.IgnoreNotFound(err); kept != nil || err != nil {

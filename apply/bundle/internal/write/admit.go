@@ -9,6 +9,7 @@ import (
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
+	"github.com/oarlock-go/oarlock/apply/internal/keep"
 )
 
 // skipError ends an apply because the member is to be left alone. Its text is the reason.
@@ -52,7 +53,7 @@ func (w *writer) checkOwnership(m *plan.Member, live *unstructured.Unstructured)
 		why = "it is the inventory of another set"
 	case !w.Adopt:
 		why = "it exists outside this set, and adopting was not asked for"
-	case inventory.IsMarkedKeep(live) && !inventory.IsMarkedKeep(m.Desired):
+	case keep.IsMarked(live) && !keep.IsMarked(m.Desired):
 		why = "it is marked to be kept, and adopting it needs the same mark in the manifest"
 	default:
 		return nil

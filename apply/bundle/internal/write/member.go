@@ -17,6 +17,7 @@ import (
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
 	"github.com/oarlock-go/oarlock/apply/internal/engine"
+	"github.com/oarlock-go/oarlock/apply/internal/keep"
 	"github.com/oarlock-go/oarlock/internal/fakes"
 	"github.com/oarlock-go/oarlock/internal/retry"
 )
@@ -101,7 +102,7 @@ func (w *writer) applyOnce(ctx context.Context, m *plan.Member, first bool) (res
 		Source:     m.Given,
 		Admit:      func(live *unstructured.Unstructured, _ bool) error { return w.admit(m, live) },
 		MayRecreate: func(live *unstructured.Unstructured) bool {
-			return !inventory.IsMarkedKeep(live) && !inventory.IsMarkedKeep(m.Desired)
+			return !keep.IsMarked(live) && !keep.IsMarked(m.Desired)
 		},
 	})
 	return apply.CreateOrUpdate(ctx, client, m.Desired, apply.Options{

@@ -13,30 +13,35 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
-	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/prune"
+	"github.com/oarlock-go/oarlock/apply/internal/keep"
 	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
 // admissionLag is how long the server may go on refusing after a blocker was changed or deleted.
 const admissionLag = 5 * time.Second
 
-// unblocker deals with a blocker that the run would change or prune anyway, but
-// only after the write that it refuses. Every later run would fail in the same
-// way, so the unblocker does that step early. It acts only on a refusal.
+// unblocker changes or prunes a blocker ahead of its turn. In the usual order that
+// step comes after the write that the blocker refuses, so this run and every later
+// one would fail before reaching it. The unblocker acts only once a write is refused.
 type unblocker struct {
 	*writer
 	wanted map[plan.Key]*plan.Member
+	// unresolved has the members that have no resource, and so no Key, as after a mistake in their apiVersion.
+	unresolved sets.Set[kindAndName]
 
 	mu      sync.Mutex
 	live    map[schema.GroupKind][]blocker
 	handled map[plan.Key]handled
 	deleted []plan.Entry
 }
+
+type kindAndName struct{ kind, name string }
 
 type blocker struct {
 	plan.Entry
@@ -57,7 +62,11 @@ type wouldUnblock struct {
 
 func newUnblocker(w *writer, members []*plan.Member) *unblocker {
 	u := &unblocker{writer: w, wanted: map[plan.Key]*plan.Member{}, live: map[schema.GroupKind][]blocker{}, handled: map[plan.Key]handled{}}
+	u.unresolved = sets.New[kindAndName]()
 	for _, m := range members {
+		if m.Mapping == nil && m.Err != nil {
+			u.unresolved.Insert(kindAndName{m.GroupVersionKind.Kind, m.Name})
+		}
 		if u.wanted[m.Key()] == nil || m.Mapping != nil {
 			u.wanted[m.Key()] = m
 		}
@@ -102,7 +111,8 @@ func (u *unblocker) handleKind(ctx context.Context, kind blockerKind, m *plan.Me
 			switch member := u.wanted[b.Key()]; {
 			case member != nil:
 				u.applyEarly(ctx, b, member, m, refusal)
-			case !u.Prune || inventory.IsMarkedKeep(b.live) || !u.Inventory.Owns(b.live):
+			case !u.Prune || keep.IsMarked(b.live) || !u.Inventory.Owns(b.live):
+			case u.unresolved.Has(kindAndName{b.GroupVersionKind.Kind, b.Name}): // It is not leaving the set.
 			case kind.servesTraffic && !u.Recreate:
 				return handled{}, b.Describe()
 			case b.Is("Service") && !u.isValidService(ctx, m):
