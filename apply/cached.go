@@ -23,12 +23,14 @@ type Memo struct {
 	// Set it before the first use.
 	MaxAge time.Duration
 
-	// TrustCache says that the caches hold every object that you apply or delete,
-	// and removes the two requests that a quiet reconcile otherwise still makes.
-	// A delete believes a cache that lacks the object or shows other labels, unless
-	// an object of that name was written through the Memo within the last hour. And
-	// entries do not expire into a real apply: MaxAge is then how long one is kept
-	// without being used, and zero means 48 hours. Set it before the first use.
+	// TrustCache says that the caches hold every object that you apply or delete.
+	// Set it before the first use. It saves the requests that a quiet reconcile
+	// otherwise still makes:
+	//
+	//   - A delete makes no request if the cache lacks the object or shows other labels,
+	//     unless an object of that name was written through the Memo within the last hour.
+	//   - An unchanged object is never applied again. MaxAge is then how long an
+	//     unused entry is kept, and zero means 48 hours.
 	TrustCache bool
 
 	table internalmemo.Table

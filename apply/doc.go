@@ -22,7 +22,8 @@
 // objects, and custom types that have no clientset. [Cached] reads from an
 // informer's cache, so that an unchanged object costs no request at all. Helpers
 // such as [CreateOrUpdateSecret] take a whole clientset, for the common kinds.
-// Package bundle applies a whole set.
+// [ClientFor] serves any kind from a [Cluster]. [UpdateStatus] writes a status.
+// Package children applies all that one owner needs, and package bundle a set of manifests.
 //
 // # Errors
 //

@@ -23,11 +23,12 @@ type Options struct {
 
 	// Owner makes the object this owner's child, as package children does. It gets
 	// a controller reference where one is allowed, and a mark that names the owner.
-	// The desired object must have its namespace.
+	// The desired object must state its namespace, or none if it is cluster-scoped.
 	//
 	// An existing object is ErrNotOwned unless it has that mark or that reference. One
-	// that has neither and is nobody else's is taken over if it has IfHasLabels. While
-	// the owner is being deleted, nothing is created or taken over: that is ErrTerminating.
+	// that has neither and is nobody else's is taken over if it has IfHasLabels, which
+	// a child must then go on carrying. While the owner is being deleted, nothing is
+	// created or taken over: that is ErrTerminating.
 	Owner metav1.Object
 
 	// Adopt names field managers whose fields become yours, such as

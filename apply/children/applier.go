@@ -27,6 +27,7 @@ type Options struct {
 
 	// AllowDataLoss lets Prune and Delete remove the kinds that hold data: claims, volumes,
 	// snapshots, Namespaces and CustomResourceDefinitions. By default they are Skipped.
+	// It also lets apply.Options.Recreate replace a snapshot.
 	// Garbage collection still takes such a child with its owner, if it has the controller reference.
 	AllowDataLoss bool
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/children/internal/find"
 	"github.com/oarlock-go/oarlock/apply/internal/engine"
+	"github.com/oarlock-go/oarlock/apply/internal/keep"
 	"github.com/oarlock-go/oarlock/apply/internal/mark"
 	"github.com/oarlock-go/oarlock/apply/internal/memo"
 )
@@ -26,8 +27,8 @@ import (
 // that earlier code made without a controller reference, name its labels in opts.IfHasLabels.
 // An owner that is being deleted, or has gone, gets no new child: that is apply.ErrTerminating.
 //
-// After an error, Prune refuses to delete anything. The exception is a kind that
-// the server does not serve, for which meta.IsNoMatchError holds.
+// After any error, Prune refuses to delete anything. If the server does not serve the
+// kind, meta.IsNoMatchError holds. To go on without such a child, pass it to [Set.Keep].
 func Apply[T apply.Object](ctx context.Context, s *Set, child T, opts apply.Options) (result apply.Result[T], err error) {
 	if err := s.check(); err != nil {
 		return result, fmt.Errorf("apply a child: %w", err)
@@ -50,6 +51,7 @@ func Apply[T apply.Object](ctx context.Context, s *Set, child T, opts apply.Opti
 		result, err = write(ctx, s, k, entry, child, opts)
 	}
 
+	var notServed error
 	switch {
 	case err == nil:
 		k.SetServed(gvk)
@@ -58,11 +60,12 @@ func Apply[T apply.Object](ctx context.Context, s *Set, child T, opts apply.Opti
 		if !meta.IsNoMatchError(err) { // the definition went after the mapper had seen it
 			err = fmt.Errorf("%w: %w", err, &meta.NoKindMatchError{GroupKind: gvk.GroupKind(), SearchedVersions: []string{gvk.Version}})
 		}
-		entry.Action, entry.Reason = apply.Skipped, reasonNotServed
+		entry.Action, entry.Reason, notServed = apply.Skipped, reasonNotServed, err
 	default:
 		entry.Err = err
 	}
 	s.record(entry, opts.DryRun)
+	s.recordServed(mark.ID{Kind: gvk.GroupKind(), Namespace: child.GetNamespace(), Name: child.GetName()}, notServed)
 	return result, err
 }
 
@@ -98,7 +101,11 @@ func write[T apply.Object](ctx context.Context, s *Set, k *find.Kind, entry Entr
 			}
 			return s.admitNewChild(ctx)
 		},
-		MayRecreate: func(live T) bool { return !isMarkedKeep(live) && s.admitNewChild(ctx) == nil },
+		MayRecreate: func(live T) bool {
+			// The engine refuses the built-in kinds that hold data, and says why.
+			protected := keep.IsMarked(live) || keep.IsMarked(child) || isSnapshot(k.GVK.GroupKind()) && !s.applier.allowDataLoss
+			return !protected && s.admitNewChild(ctx) == nil
+		},
 	}), child, opts)
 
 	// A later pass must be able to prune the child, even if the cache still lacks it then.

@@ -8,8 +8,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -62,6 +64,56 @@ func Example() {
 	// ClusterRole shop-db-reader: created
 	// ConfigMap shop/db: updated (data.mode)
 	// ClusterRole shop-db-reader: deleted
+}
+
+func ExampleNew() {
+	ctx := context.Background()
+	db := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db", UID: "1234"}}
+	client := dynamicfake.NewSimpleDynamicClient(scheme.Scheme, db)
+	applytest.Enable(client)
+	cluster := must(apply.NewCluster(client, testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme), apply.ClusterOptions{}))
+
+	// An optional child, whose CustomResourceDefinition this cluster lacks.
+	monitor := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "monitoring.coreos.com/v1", "kind": "ServiceMonitor", "metadata": map[string]any{"namespace": "shop", "name": "db"},
+	}}
+	applier := must(children.New(cluster, children.Options{FieldManager: "db-operator", Kinds: []apply.Object{&corev1.Service{}, monitor}}))
+
+	set := applier.For(db)
+	if _, err := children.Apply(ctx, set, monitor, apply.Options{}); meta.IsNoMatchError(err) {
+		set.Keep(monitor) // go on without it
+	} else if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(must(set.Prune(ctx)).Entries)
+	// Output: [ServiceMonitor shop/db: skipped (the server does not serve its kind)]
+}
+
+func ExampleApply() {
+	applier, db := setUp()
+	for _, generated := range []string{"first", "second"} {
+		config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}, Data: map[string]string{"id": generated}}
+		result := must(children.Apply(context.Background(), applier.For(db), config, apply.Options{Initial: []string{"data.id"}}))
+		fmt.Println(result.Action, result.Object.Data["id"], metav1.IsControlledBy(result.Object, db))
+	}
+	// Output:
+	// Created first true
+	// Unchanged first true
+}
+
+func ExampleSet_Prune() {
+	ctx := context.Background()
+	applier, db := setUp()
+	must(children.Apply(ctx, applier.For(db), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "old"}}, apply.Options{}))
+
+	set := applier.For(db) // a later pass, which wants another child
+	must(children.Apply(ctx, set, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "new"}}, apply.Options{}))
+	report := must(set.Prune(ctx))
+	fmt.Println(report.Changes())
+	fmt.Println(len(report.Objects()), "child remains")
+	// Output:
+	// [ConfigMap shop/new: created ConfigMap shop/old: deleted]
+	// 1 child remains
 }
 
 func ExampleSet_Keep() {

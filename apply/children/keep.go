@@ -1,9 +1,11 @@
 package children
 
 import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/internal/keep"
 	"github.com/oarlock-go/oarlock/apply/internal/mark"
 )
 
@@ -22,32 +24,26 @@ func (p *pruning) reasonToKeep(id mark.ID, child apply.Object, owner ownerState)
 	switch {
 	case child.GetDeletionTimestamp() != nil:
 		return reasonTerminating
-	case isMarkedKeep(child):
+	case keep.IsMarked(child):
 		return reasonAnnotated
-	case holdsData(id.Kind) && !p.set.applier.allowDataLoss:
+	case p.set.applier.protectsData(id.Kind):
 		return reasonHoldsData
-	// The garbage collector removes the references, and then the finalizer that asked for that.
+	// To orphan children, the garbage collector first removes their references and then the owner's
+	// orphan finalizer. After that, the missing reference is the only sign of what the user asked for.
 	case owner.orphaning, owner.leaving && p.set.owner.LacksReference(child):
+		return reasonOrphaned
+	case owner.unknown && p.set.owner.CanControl(id.Namespace) && metav1.GetControllerOfNoCopy(child) == nil:
 		return reasonOrphaned
 	}
 	return ""
 }
 
-// isMarkedKeep knows the annotations of package bundle.
-func isMarkedKeep(obj apply.Object) bool {
-	annotations := obj.GetAnnotations()
-	value, ok := annotations["oarlock-go.github.io/keep"]
-	return ok && value != "false" || annotations["helm.sh/resource-policy"] == "keep"
+// protectsData reports whether children of that kind hold data that the Applier may not delete.
+func (a *Applier) protectsData(kind schema.GroupKind) bool {
+	return !a.allowDataLoss && (keep.HoldsData(kind) || isSnapshot(kind))
 }
 
-func holdsData(kind schema.GroupKind) bool {
-	switch kind.Group {
-	case "":
-		return kind.Kind == "PersistentVolumeClaim" || kind.Kind == "PersistentVolume" || kind.Kind == "Namespace"
-	case "apiextensions.k8s.io":
-		return true
-	case "snapshot.storage.k8s.io", "groupsnapshot.storage.k8s.io":
-		return kind.Kind != "VolumeSnapshotClass" && kind.Kind != "VolumeGroupSnapshotClass"
-	}
-	return false
+func isSnapshot(kind schema.GroupKind) bool {
+	return (kind.Group == "snapshot.storage.k8s.io" || kind.Group == "groupsnapshot.storage.k8s.io") &&
+		kind.Kind != "VolumeSnapshotClass" && kind.Kind != "VolumeGroupSnapshotClass"
 }

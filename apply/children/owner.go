@@ -44,6 +44,7 @@ type ownerState struct {
 	leaving   bool // it is being deleted, or has gone
 	replaced  bool // another object has its name
 	orphaning bool // it is being deleted without its dependents
+	unknown   bool // it is absent, and the caller gave only its name
 }
 
 func stateOf(owner metav1.Object) ownerState {
@@ -63,15 +64,18 @@ func (s *Set) ownerOnServer(ctx context.Context) (ownerState, error) {
 	var state ownerState
 	switch live, err := s.applier.cluster.Client(s.ownerObject, s.owner.Namespace).Get(ctx, s.owner.Name, metav1.GetOptions{}); {
 	case apierrors.IsNotFound(err) || meta.IsNoMatchError(err):
-		// An owner without a resourceVersion was built by hand, so its absence is no news.
+		// An owner without a resourceVersion was never read from the server, as in a unit test, so it has not been deleted.
 		state = stateOf(s.ownerObject)
 		state.leaving = state.leaving || s.ownerObject.GetResourceVersion() != ""
+		state.unknown = s.owner.UID == ""
 	case err != nil:
 		return state, fmt.Errorf("read the owner, %s: %w", s.owner.Describe(), err)
 	case s.owner.UID != "" && live.GetUID() != s.owner.UID:
 		state = ownerState{leaving: true, replaced: true}
 	default:
 		state = stateOf(live)
+		// A caller who found no owner in its cache may clean up by name, while the server has a new one.
+		state.replaced = s.owner.UID == "" && live.GetUID() != "" && !state.leaving
 	}
 	s.liveOwner = &state
 	return state, nil

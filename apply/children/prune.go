@@ -1,6 +1,7 @@
 package children
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,8 +18,8 @@ import (
 	"github.com/oarlock-go/oarlock/apply/internal/memo"
 )
 
-// Prune deletes the owner's children that this pass neither applied nor kept. That
-// includes an object of one of the Kinds that other code gave the owner's controller
+// Prune deletes the owner's children that this pass neither applied nor kept. An object
+// of one of the Kinds is a child also if other code made it with the owner's controller
 // reference. The report covers the whole pass, also when there is an error.
 //
 // If an Apply has failed, Prune deletes nothing and returns that error. If one was a
@@ -30,7 +31,7 @@ func (s *Set) Prune(ctx context.Context) (Report, error) {
 	}
 	s.mu.Lock()
 	p := pruning{set: s, entries: slices.Clone(s.entries), dryRun: s.dryRun, effort: find.Cached}
-	failure := s.invalid
+	failure := cmp.Or(s.invalid, s.notServedError())
 	if s.wrote {
 		p.effort = find.Rediscover
 	}
@@ -140,7 +141,7 @@ func (p *pruning) describeKept(ctx context.Context, k *find.Kind, child find.Chi
 func (p *pruning) isChild(id mark.ID, obj apply.Object) bool {
 	owner := p.set.owner
 	marked, err := mark.Claim{Owner: owner, Child: id, Manager: p.set.applier.manager}.Judge(obj)
-	// Earlier code did not set the label. With it and without the mark, this is a copy.
+	// An unmarked child was made by earlier code, which did not set our label. So an unmarked object with the label is a copy.
 	return err == nil && (marked || obj.GetLabels()[mark.Key] != owner.Label())
 }
 
@@ -161,7 +162,7 @@ func (p *pruning) remove(ctx context.Context, k *find.Kind, child find.Child) (_
 
 	state, err := s.ownerOnServer(ctx)
 	if err == nil && state.replaced {
-		err = fmt.Errorf("another %s has taken the owner's place", s.owner.Describe())
+		err = fmt.Errorf("another %s has taken the owner's place: its UID is not %q", s.owner.Describe(), s.owner.UID)
 	}
 	var result engine.Result[apply.Object]
 	if err == nil {
@@ -182,7 +183,7 @@ func (p *pruning) remove(ctx context.Context, k *find.Kind, child find.Child) (_
 		return entry, false
 	}
 	if entry.Action = apply.Action(result.Action); entry.Action == apply.Skipped {
-		a.unseen.Add(s.owner.ID, child.ID, result.Object) // once the cache shows this, it settles the matter
+		a.unseen.Add(s.owner.ID, child.ID, result.Object) // later passes read the server until the cache shows this state
 	} else if !p.dryRun {
 		a.unseen.Remove(s.owner.ID, child.ID)
 		klog.FromContext(ctx).V(2).Info("Deleted", "kind", k.GVK.Kind, "object", klog.KRef(child.Namespace, child.Name))

@@ -12,6 +12,9 @@ func (r *Request[T]) createFirst(ctx context.Context, onlyIfAbsent bool) (Result
 		return Result[T]{}, err
 	}
 	created, err := r.create(ctx, nil, onlyIfAbsent)
+	if err == nil {
+		err = r.checkChildNamespace(created)
+	}
 	return Result[T]{Object: created, Action: Created}, err
 }
 

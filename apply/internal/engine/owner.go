@@ -39,6 +39,9 @@ func (r *Request[T]) admitForOwner(live metav1.Object) error {
 	}
 	owner, isNew := r.Claim.Owner, live == nil
 	if live != nil {
+		if err := r.checkChildNamespace(live); err != nil {
+			return err
+		}
 		marked, err := r.Claim.Judge(live)
 		if err != nil {
 			return fmt.Errorf("%w: %w", ErrNotOwned, err)
@@ -50,6 +53,16 @@ func (r *Request[T]) admitForOwner(live metav1.Object) error {
 		return OwnerTerminating(owner)
 	}
 	return nil
+}
+
+// checkChildNamespace returns an error if the server keeps a child in another namespace than the
+// desired object states. The mark and the reference were chosen for the stated one, so the child would outlive its owner.
+func (r *Request[T]) checkChildNamespace(stored metav1.Object) error {
+	// In a dry run, controller-runtime's fake returns an empty object.
+	if r.Claim == nil || r.Options.DryRun && stored.GetNamespace() == "" || stored.GetNamespace() == r.Claim.Child.Namespace {
+		return nil
+	}
+	return fmt.Errorf("it exists with the namespace %q, which the desired object must state when Options.Owner is set", stored.GetNamespace())
 }
 
 // OwnerTerminating returns the error for a child that an owner cannot have, since it is being deleted.

@@ -301,7 +301,9 @@ func (w *world) try(owner apply.Object, opts apply.Options, objects ...client.Ob
 	set := w.applier.For(owner)
 	var errs []error
 	for _, child := range objects {
-		if _, err := children.Apply(w.t.Context(), set, child, opts); !meta.IsNoMatchError(err) {
+		if _, err := children.Apply(w.t.Context(), set, child, opts); meta.IsNoMatchError(err) {
+			set.Keep(child)
+		} else {
 			errs = append(errs, err)
 		}
 	}
