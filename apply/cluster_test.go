@@ -25,6 +25,19 @@ import (
 	"github.com/oarlock-go/oarlock/apply/applytest"
 )
 
+func ExampleNewCluster() {
+	// In a controller: dynamic.NewForConfig, a discovery mapper, and your informers in the options.
+	client, mapper := dynamicfake.NewSimpleDynamicClient(scheme.Scheme), testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme)
+	cluster, err := apply.NewCluster(client, mapper, apply.ClusterOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	// Pass it to ClientFor or children.New, which find each kind's resource and scope through it.
+	fmt.Println(cluster.IsNamespaced(context.Background(), corev1.SchemeGroupVersion.WithKind("ConfigMap")))
+	// Output: true <nil>
+}
+
 func ExampleClientFor() {
 	ctx := context.Background()
 	client := dynamicfake.NewSimpleDynamicClient(scheme.Scheme)

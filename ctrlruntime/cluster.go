@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // FromManager returns a Cluster that writes through the manager's client, reads
@@ -27,7 +28,7 @@ import (
 // The cache starts an informer for each kind that is read, also for one in the client's
 // DisableFor. To keep that small, select children.OwnerLabel in the cache's ByObject.
 func FromManager(m manager.Manager) apply.Cluster {
-	if m == nil {
+	if object.IsNil(m) {
 		return nil
 	}
 	return &cachedCluster{cluster: cluster{client: m.GetClient(), reader: m.GetAPIReader()}, cache: m.GetCache()}
@@ -37,7 +38,7 @@ func FromManager(m manager.Manager) apply.Cluster {
 // for the fake client, and for tools. A manager's client reads from a cache that may
 // lag, so use [FromManager] for that. For a nil client it returns nil.
 func FromClient(c client.Client) apply.Cluster {
-	if c == nil {
+	if object.IsNil(c) {
 		return nil
 	}
 	return &cluster{client: c, reader: c}

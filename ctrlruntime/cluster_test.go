@@ -152,12 +152,17 @@ func TestFakeWithAMapperKnowsWhichKindsAreAbsent(t *testing.T) {
 	set := applier.For(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}})
 	_, err = children.Apply(t.Context(), set, unstructuredMonitor(), apply.Options{})
 	assert.True(t, meta.IsNoMatchError(err), err)
+	set.Keep(unstructuredMonitor())
 	_, err = set.Prune(t.Context())
 	assert.NoError(t, err)
 }
 
 func TestNilManagerAndClientAreRefusedByNew(t *testing.T) {
-	for _, cluster := range []apply.Cluster{ctrlruntime.FromManager(nil), ctrlruntime.FromClient(nil)} {
+	type wrappedClient struct{ client.Client }
+	type wrappedManager struct{ manager.Manager }
+	for _, cluster := range []apply.Cluster{
+		ctrlruntime.FromManager(nil), ctrlruntime.FromManager((*wrappedManager)(nil)), ctrlruntime.FromClient(nil), ctrlruntime.FromClient((*wrappedClient)(nil)),
+	} {
 		_, err := children.New(cluster, children.Options{FieldManager: "operator", Kinds: []apply.Object{&corev1.Service{}}})
 		assert.ErrorContains(t, err, "the cluster is nil")
 	}

@@ -3,7 +3,9 @@ package children
 import (
 	"errors"
 	"fmt"
+	"reflect"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/oarlock-go/oarlock/apply"
@@ -55,7 +57,7 @@ func New(c apply.Cluster, opts Options) (*Applier, error) {
 	}
 	a := &Applier{cluster: c, manager: opts.FieldManager, allowDataLoss: opts.AllowDataLoss, byKind: map[schema.GroupKind]*find.Kind{}}
 	for i, example := range opts.Kinds {
-		gvk, err := kind.Of(example, c.Scheme())
+		gvk, err := kindOfPointer(example, c.Scheme())
 		if err != nil {
 			return nil, fmt.Errorf("entry %d of Options.Kinds: %w", i, err)
 		}
@@ -74,6 +76,24 @@ func (a *Applier) For(owner apply.Object) *Set {
 		return &Set{err: errors.New("the Applier was not made by New")}
 	}
 	s := &Set{applier: a, ownerObject: owner, entries: make([]Entry, 0, len(a.kinds))}
-	s.owner, s.err = mark.NewOwner(owner, a.cluster.Scheme())
+	if s.owner, s.err = mark.NewOwner(owner, a.cluster.Scheme()); s.err == nil {
+		s.err = checkPointer(owner)
+	}
 	return s
+}
+
+// kindOfPointer is kind.Of for an object whose Go type is used to make others.
+func kindOfPointer(obj apply.Object, typer runtime.ObjectTyper) (schema.GroupVersionKind, error) {
+	if err := checkPointer(obj); err != nil {
+		return schema.GroupVersionKind{}, err
+	}
+	return kind.Of(obj, typer)
+}
+
+// checkPointer refuses a struct that is an Object only because it embeds one. It lets nil pass.
+func checkPointer(obj apply.Object) error {
+	if obj != nil && reflect.TypeOf(obj).Kind() != reflect.Pointer {
+		return fmt.Errorf("a %T is not a pointer to an object", obj)
+	}
+	return nil
 }

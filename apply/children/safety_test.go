@@ -128,3 +128,16 @@ func TestSingleApplyForAnOwnerNeedsTheChildsNamespace(t *testing.T) {
 		assert.ErrorContains(t, err, `the namespace "shop", which the desired object must state`)
 	}
 }
+
+func TestObjectThatIsNoPointerIsAnError(t *testing.T) {
+	w := newWorld(t)
+	wrapped := struct{ *corev1.ConfigMap }{configMap("config", "a")}
+	wrapped.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMap"))
+	_, newErr := children.New(w.cluster, children.Options{FieldManager: "operator", Kinds: []apply.Object{wrapped}})
+	_, applyErr := children.Apply(t.Context(), w.applier.For(w.owner), wrapped, apply.Options{})
+	_, statusErr := children.UpdateStatus(t.Context(), w.applier.For(w.owner), wrapped, apply.Options{})
+	_, ownerErr := w.applier.For(wrapped).Prune(t.Context())
+	for _, err := range []error{newErr, applyErr, statusErr, ownerErr} {
+		assert.ErrorContains(t, err, "is not a pointer")
+	}
+}

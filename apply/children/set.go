@@ -11,7 +11,6 @@ import (
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/children/internal/find"
 	"github.com/oarlock-go/oarlock/apply/internal/mark"
-	"github.com/oarlock-go/oarlock/internal/kind"
 )
 
 // A Set is one pass over one owner's children. Call [Apply] or [Set.Keep] for every
@@ -74,7 +73,7 @@ func (s *Set) check() error {
 
 // kindOf returns child's entry of Options.Kinds, and its own version of that kind.
 func (s *Set) kindOf(child apply.Object) (*find.Kind, schema.GroupVersionKind, error) {
-	gvk, err := kind.Of(child, s.applier.cluster.Scheme())
+	gvk, err := kindOfPointer(child, s.applier.cluster.Scheme())
 	switch k := s.applier.byKind[gvk.GroupKind()]; {
 	case err != nil:
 		return nil, gvk, err

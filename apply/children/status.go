@@ -39,6 +39,9 @@ func asOwner[T apply.Object](s *Set, desired T) (T, error) {
 	if object.IsNil(desired) {
 		return desired, errors.New("the object is nil")
 	}
+	if err := checkPointer(desired); err != nil {
+		return desired, err
+	}
 	desired = shallowCopy(desired)
 	if _, ok := any(desired).(runtime.Unstructured); ok && desired.GetObjectKind().GroupVersionKind() == (schema.GroupVersionKind{}) {
 		desired.GetObjectKind().SetGroupVersionKind(s.owner.Kind.WithVersion(s.owner.Version))

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
@@ -13,7 +14,9 @@ func (r *Request[T]) createFirst(ctx context.Context, onlyIfAbsent bool) (Result
 	}
 	created, err := r.create(ctx, nil, onlyIfAbsent)
 	if err == nil {
-		err = r.checkChildNamespace(created)
+		if err = r.checkChildNamespace(created); err != nil {
+			err = fmt.Errorf("%w; it was created without a valid mark, so delete it", err)
+		}
 	}
 	return Result[T]{Object: created, Action: Created}, err
 }
