@@ -28,10 +28,13 @@ type ReferencedOptions struct {
 	// Client watches the targets. Nil means one made from the manager's config.
 	Client kubernetes.Interface
 
-	// These mean what they do in [informer.WatchOptions].
-	Transform     toolscache.TransformFunc
+	// Transform is [informer.WatchOptions.Transform] for the targets.
+	Transform toolscache.TransformFunc
+	// MaxRetryDelay is [informer.WatchOptions.MaxRetryDelay] for the watch of each target.
 	MaxRetryDelay time.Duration
 }
+
+var errZeroReferenced = errors.New("the source was not made by NewReferenced")
 
 // A Referenced is an [informer.Referenced] for one controller. Pass it to the builder's WatchesRawSource, and
 // read the targets from it, not from the manager's client, which would start to cache all of them. It is
@@ -64,7 +67,8 @@ func NewReferenced[From client.Object, To informer.Object](mgr manager.Manager, 
 		}
 	}
 
-	// These two exist only once the controller starts the source, which is before the cache uses them.
+	// The informer and the queue are not known until the controller starts the source. They are set then,
+	// before targets runs.
 	var referrers struct{ enqueue.Source }
 	var queue requestQueue
 	targets, err := informer.NewReferenced(opts.Client, &referrers, ref,
@@ -98,6 +102,9 @@ func NewReferenced[From client.Object, To informer.Object](mgr manager.Manager, 
 // Get fills obj with a copy of a target, as [informer.Referenced.Get] finds it. Until the controller has
 // started, as in a webhook of a replica that is not the leader, it reads from the server.
 func (r *Referenced) Get(ctx context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
+	if r.get == nil {
+		return errZeroReferenced
+	}
 	return r.get(ctx, key, obj)
 }
 
@@ -107,10 +114,18 @@ func (r *Referenced) List(context.Context, client.ObjectList, ...client.ListOpti
 }
 
 // Err is [informer.Referenced.Err].
-func (r *Referenced) Err() error { return r.err() }
+func (r *Referenced) Err() error {
+	if r.err == nil {
+		return errZeroReferenced
+	}
+	return r.err()
+}
 
 // Start implements source.Source.
 func (r *Referenced) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	if r.source.start == nil {
+		return errZeroReferenced
+	}
 	return r.source.Start(ctx, queue)
 }
 

@@ -65,11 +65,11 @@ func (t *handlerTarget) AddEventHandlerWithOptions(h toolscache.ResourceEventHan
 
 type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-// A startup is what a source must run and wait for, once it has added its handlers.
+// A startup lists what a source must run and wait for, once it has added its handlers.
 type startup struct {
 	informers []Informer      // nil entries stand for those of the manager's cache, which runs them itself
 	handlers  informer.Syncer // or nil
-	optional  informer.Syncer // or nil; a set of watches whose failures do not stop the controller
+	optional  informer.Syncer // or nil; the referenced objects, whose failures are only logged
 }
 
 type syncingSource struct {

@@ -272,3 +272,10 @@ func TestEveryOwnerWakesWhenAnOptionalKindArrives(t *testing.T) {
 		assert.ErrorContains(t, err, "WatchOptions.Optional")
 	})
 }
+
+func TestAZeroReferencedFailsWithoutAPanic(t *testing.T) {
+	var secrets ctrlruntime.Referenced
+	for _, err := range []error{secrets.Get(t.Context(), client.ObjectKey{}, &corev1.Secret{}), secrets.Err(), secrets.Start(t.Context(), nil)} {
+		assert.ErrorContains(t, err, "not made by NewReferenced")
+	}
+}

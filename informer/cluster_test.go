@@ -88,7 +88,7 @@ func (c *cluster) admit(a clienttesting.Action, opts metav1.ListOptions) (select
 	c.requests = append(c.requests, time.Now())
 	s := selection{resource: a.GetResource().Resource, namespace: a.GetNamespace()}
 	s.name, _ = fields.ParseSelectorOrDie(opts.FieldSelector).RequiresExactMatch("metadata.name")
-	return s, cmp.Or(c.failures[s.resource], c.failures[s.resource+"/"+s.namespace])
+	return s, cmp.Or(c.failures[s.resource], c.failures[s.resource+"/"+s.namespace], c.failures[a.GetVerb()+" "+s.resource])
 }
 
 func (c *cluster) current(s selection) (objects []runtime.Object) {
@@ -207,7 +207,7 @@ func (c *cluster) record(what watch.EventType, obj object) {
 	}
 }
 
-// fail makes new requests for "resource" or "resource/namespace" return err, or succeed if it is nil.
+// fail makes new requests for "resource", "resource/namespace" or "verb resource" return err, or succeed if it is nil.
 func (c *cluster) fail(where string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

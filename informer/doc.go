@@ -2,10 +2,16 @@
 //
 // # Watching
 //
-// [NewInformer] serves the common built-in kinds, [NewMetadataInformer] the metadata of any resource, and
-// [NewDynamicInformer] any resource whole. [NewTypedInformer] serves any generated clientset, and
-// [NewCustomInformer] a struct that has none. Each takes [WatchOptions], whose scopes the server applies.
-// The result is client-go's shared informer, with typed reads:
+// Choose a constructor by what you want to cache:
+//
+//   - a common built-in kind: [NewInformer]
+//   - any resource of a generated clientset: [NewTypedInformer] or [NewClusterScopedInformer]
+//   - a struct that has no clientset, such as a kubebuilder type: [NewCustomInformer]
+//   - any resource, as unstructured objects: [NewDynamicInformer]
+//   - only the metadata of any resource: [NewMetadataInformer]
+//
+// Each takes [WatchOptions], whose scopes the server applies. The result is client-go's shared informer,
+// with typed reads:
 //
 //	pods, err := informer.NewInformer(client, &corev1.Pod{}, informer.WatchOptions{
 //		Node:   nodeName,
@@ -24,9 +30,18 @@
 //
 // # Watching only what is needed
 //
-// A [MultiNamespace] watches a set of namespaces that changes at run time. A [Referenced] caches only the
-// Secrets or ConfigMaps that other objects name, and [Digest] makes pods roll when those change. With
-// [WatchOptions.Optional], an informer works whether or not its CRD is installed.
+//   - To watch a set of namespaces that changes at run time, use [NewMultiNamespace].
+//   - To cache only the Secrets or ConfigMaps that other objects name, use [NewReferenced].
+//   - To make pods roll when those change, put their [Digest] in the pod template.
+//   - To work whether or not a CRD is installed, set [WatchOptions.Optional] and ask [Informer.Served].
+//
+// # Connecting
+//
+//   - To queue the names of changed objects, add a [NameHandler].
+//   - To queue their referrers or their owners, use [enqueue.Referrers] or [enqueue.Owners].
+//   - To wait for the result of Referrers, pass it through [AsSyncer] to [WaitForSync].
+//   - To let apply.Cached read from an informer, give it [Informer.Getter].
+//   - To feed a controller-runtime controller, use the sources of package ctrlruntime.
 //
 // # Failures
 //
@@ -37,7 +52,7 @@
 //
 // # Memory
 //
-// [WatchOptions.Packed] keeps objects encoded, often in a tenth of the memory, and decodes a copy for each
+// [WatchOptions.Packed] keeps objects encoded, in a small fraction of the memory, and decodes a copy for each
 // read. [Informer.Matching] and [NameHandler] decode no more than is needed, and [Packed] gives the same
 // cache to controller-runtime.
 //

@@ -95,6 +95,46 @@ func ExampleInformer_Served() {
 	// Output: <nil> false 0
 }
 
+func ExampleInformer_ServedChanged() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	backups, err := informer.NewDynamicInformer(backupClient(), backupResource, informer.WatchOptions{Optional: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	go backups.RunWithContext(ctx)
+
+	// Take the channel before each look at Served, so that no change falls between the two.
+	for changed := backups.ServedChanged(); !backups.Served(); changed = backups.ServedChanged() {
+		<-changed
+	}
+	fmt.Println("the CRD is installed")
+	// Output: the CRD is installed
+}
+
+func ExampleInformer_Getter() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	client := fake.NewClientset(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}})
+	services, err := informer.NewInformer(client, &corev1.Service{}, informer.WatchOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	go services.RunWithContext(ctx)
+	if err := informer.WaitForSync(ctx, services); err != nil {
+		log.Fatal(err)
+	}
+
+	get := services.Getter("shop") // what apply.Cached takes
+	for _, name := range []string{"web", "db"} {
+		_, err := get(name)
+		fmt.Println(name, err)
+	}
+	// Output:
+	// web <nil>
+	// db services "db" not found
+}
+
 func ExampleNewMultiNamespace() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()

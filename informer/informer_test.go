@@ -119,3 +119,12 @@ func TestAnUntypedInformerChecksAndNamesItsResource(t *testing.T) {
 		assert.Equal(t, want, inf.Kind())
 	}
 }
+
+func TestANilHandlerIsRefused(t *testing.T) {
+	for _, packed := range []bool{false, true} {
+		pods, err := informer.NewInformer(fake.NewSimpleClientset(), &corev1.Pod{}, informer.WatchOptions{Packed: packed})
+		require.NoError(t, err)
+		_, err = pods.AddEventHandler(nil)
+		assert.ErrorContains(t, err, "the handler is nil")
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/oarlock-go/oarlock/informer/internal/packed"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Matching iterates over the cached objects that are in the namespace and match the selector, in no
@@ -16,7 +17,7 @@ import (
 // A packed cache decodes each match as the loop reaches it, and nothing else. The objects of any other
 // cache must not be changed.
 func (i *Informer[T]) Matching(namespace string, selector labels.Selector) iter.Seq[T] {
-	if selector == nil {
+	if object.IsNil(selector) {
 		selector = labels.Everything()
 	}
 	return func(yield func(T) bool) {

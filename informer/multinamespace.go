@@ -16,6 +16,8 @@ import (
 	"github.com/oarlock-go/oarlock/informer/internal/watchset"
 )
 
+var errZeroMultiNamespace = errors.New("the informer was not made by NewMultiNamespace")
+
 // A MultiNamespace keeps a cache of one kind in a set of namespaces that may change while it runs. It has one
 // [Informer] for each, so a Role in each is enough, and one that is forbidden or slow does not hold up the
 // others. It is safe for concurrent use, also from its own handlers.
@@ -33,18 +35,23 @@ type MultiNamespace[T Object] struct {
 	synced     latch
 	stopped    chan struct{}
 
-	mu         sync.Mutex // held for every change of the set and of these
+	// mu is held for every change of the set and of the fields below.
+	mu         sync.Mutex
 	handlers   map[*registration]struct{}
-	indexers   cache.Indexers // those added after opts.Indexers
-	follower   *follower
 	goroutines sync.WaitGroup
+
+	// Reads must not wait for mu: handlers make them, and its holder may be waiting for a stopping informer,
+	// which waits for its handlers. So a change of these fields takes readMu too, and a read takes either lock.
+	readMu   sync.RWMutex
+	indexers cache.Indexers // those added after opts.Indexers
+	follower *follower
 }
 
 // NewMultiNamespace returns a MultiNamespace that is not yet running and has no namespaces. Give it some
 // with [MultiNamespace.SetNamespaces] or [MultiNamespace.FollowNamespaces].
 //
 // open is called with a copy of opts for each namespace that joins. It must pass that copy to one of this
-// package's constructors, and neither run the informer nor call the MultiNamespace. opts.Namespace must be empty.
+// package's constructors, and neither run the informer nor change the MultiNamespace. opts.Namespace must be empty.
 func NewMultiNamespace[T Object](open func(WatchOptions) (*Informer[T], error), opts WatchOptions) (*MultiNamespace[T], error) {
 	name := fmt.Sprintf("%v in several namespaces", reflect.TypeFor[T]())
 	err := opts.validate()
@@ -75,8 +82,8 @@ func (m *MultiNamespace[T]) SetNamespaces(names ...string) error {
 	if m.follower != nil {
 		return fmt.Errorf("watch %s: SetNamespaces cannot be combined with FollowNamespaces", m.name)
 	}
-	if m.isStopping() {
-		return whyNotRunning(m.namespaces.Context(), m.name)
+	if err := m.checkChangeable(); err != nil {
+		return err
 	}
 
 	current, joining, wanted := m.namespaces.All(), map[string]*namespaceWatch[T]{}, map[string]bool{}
@@ -113,6 +120,10 @@ func (m *MultiNamespace[T]) Namespaces() []string {
 // RunWithContext watches until ctx ends, and returns when all its goroutines have. Handlers get no deletes
 // at that time. Call it once.
 func (m *MultiNamespace[T]) RunWithContext(ctx context.Context) {
+	if m.open == nil {
+		klog.FromContext(ctx).Error(errZeroMultiNamespace, "Informer cannot run")
+		return
+	}
 	if !m.start(ctx) {
 		klog.FromContext(ctx).V(2).Info("Informer has already been started", "informer", m.name)
 		return
@@ -161,11 +172,14 @@ func (m *MultiNamespace[T]) Get(namespace, name string) (none T, _ error) {
 }
 
 func (m *MultiNamespace[T]) watchOf(namespace string) (*namespaceWatch[T], error) {
-	w, ok := m.namespaces.Get(namespace)
-	if !ok {
-		return nil, fmt.Errorf("read %s: %q: %w", m.name, namespace, ErrNotWatched)
+	setKnown := isClosed(m.setKnown) // read first, as the namespace may be about to join
+	if w, ok := m.namespaces.Get(namespace); ok {
+		return w, nil
 	}
-	return w, nil
+	if err := m.whyNotJoined(namespace, setKnown); err != nil {
+		return nil, notSynced(err)
+	}
+	return nil, fmt.Errorf("read %s: %q: %w", m.name, namespace, ErrNotWatched)
 }
 
 // List returns the cached objects of the namespaces that have synced, as [Informer.List] does. Before you
@@ -180,8 +194,8 @@ func (m *MultiNamespace[T]) List() []T {
 	return objects
 }
 
-// ListMatching is [Informer.ListMatching], with an error in place of an empty list for a namespace that is
-// not watched or has not synced. An empty namespace means all those that have synced.
+// ListMatching is [Informer.ListMatching]. For a namespace that is not watched or has not synced, it returns
+// the error of [MultiNamespace.Namespace]. An empty namespace means all those that have synced.
 func (m *MultiNamespace[T]) ListMatching(namespace string, selector labels.Selector) ([]T, error) {
 	if namespace != "" {
 		inf, err := m.Namespace(namespace)
@@ -203,6 +217,9 @@ func (m *MultiNamespace[T]) ListMatching(namespace string, selector labels.Selec
 func (m *MultiNamespace[T]) AddIndexers(indexers cache.Indexers) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if err := m.checkChangeable(); err != nil {
+		return err
+	}
 	if err := (WatchOptions{Indexers: indexers}).validate(); err != nil {
 		return fmt.Errorf("watch %s: %w", m.name, err)
 	}
@@ -211,11 +228,13 @@ func (m *MultiNamespace[T]) AddIndexers(indexers cache.Indexers) error {
 			return fmt.Errorf("watch %s: there is already an index %q", m.name, name)
 		}
 	}
-	maps.Copy(m.indexers, indexers)
 	var errs []error
 	for _, w := range m.namespaces.All() {
 		errs = append(errs, w.AddIndexers(indexers))
 	}
+	m.readMu.Lock()
+	defer m.readMu.Unlock()
+	maps.Copy(m.indexers, indexers)
 	return summarize(errs)
 }
 
@@ -231,10 +250,7 @@ func (m *MultiNamespace[T]) AddTypedIndexers(indexers cache.TypedIndexers[T]) er
 
 // ByIndex returns the objects that an index has under value, from the namespaces that have synced.
 func (m *MultiNamespace[T]) ByIndex(index, value string) ([]T, error) {
-	m.mu.Lock()
-	exists := m.hasIndex(index)
-	m.mu.Unlock()
-	if !exists {
+	if !m.hasIndex(index) {
 		return nil, fmt.Errorf("read %s: there is no index %q", m.name, index)
 	}
 	var objects []T
@@ -264,8 +280,8 @@ func (m *MultiNamespace[T]) Err() error {
 	return summarize(errs)
 }
 
-// HasSynced reports whether every namespace in the set had synced at some moment. It stays true when
-// another joins. [WaitForSync] and [MultiNamespace.Err] judge the set as it is now.
+// HasSynced turns true when all the namespaces in the set have synced, and stays true when another
+// joins. [WaitForSync] and [MultiNamespace.Err] judge the set as it is now.
 func (m *MultiNamespace[T]) HasSynced() bool { return cache.IsDone(m.synced) }
 
 // HasSyncedChecker is done when [MultiNamespace.HasSynced] turns true.
@@ -273,7 +289,7 @@ func (m *MultiNamespace[T]) HasSyncedChecker() cache.DoneChecker { return m.sync
 
 func (m *MultiNamespace[T]) waitForSync(ctx context.Context) (final bool, err error) {
 	if m.open == nil {
-		return true, errors.New("wait for sync: the informer was not made by NewMultiNamespace")
+		return true, fmt.Errorf("wait for sync: %w", errZeroMultiNamespace)
 	}
 	if f := m.currentFollower(); f != nil {
 		if final, err := f.namespaces.waitForSync(ctx); err != nil {
@@ -357,7 +373,19 @@ func (m *MultiNamespace[T]) removeNamespace(name string) {
 }
 
 func (m *MultiNamespace[T]) hasIndex(name string) bool {
+	m.readMu.RLock()
+	defer m.readMu.RUnlock()
 	return m.opts.Indexers[name] != nil || m.indexers[name] != nil
+}
+
+func (m *MultiNamespace[T]) checkChangeable() error {
+	switch {
+	case m.open == nil:
+		return errZeroMultiNamespace
+	case m.isStopping():
+		return whyNotRunning(m.namespaces.Context(), m.name)
+	}
+	return nil
 }
 
 func (m *MultiNamespace[T]) isStopping() bool {

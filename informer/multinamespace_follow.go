@@ -19,11 +19,13 @@ import (
 type follower struct {
 	namespaces *Informer[*corev1.Namespace]
 	handle     cache.ResourceEventHandlerRegistration
-	unopened   map[string]error // namespaces for which open failed; guarded by MultiNamespace.mu
+	unopened   map[string]error // namespaces for which open failed; guarded by MultiNamespace.readMu
 }
 
 // FollowNamespaces makes the set the namespaces whose labels match selector, as these come and go. Call it
 // once, before RunWithContext and instead of SetNamespaces. For all namespaces, pass labels.Everything().
+//
+// Until the namespaces have been listed, a read from any of them fails with [ErrNotSynced].
 //
 // It needs list and watch on namespaces, which only a ClusterRole can give. A namespace that is being deleted
 // stays in the set until it is gone, so that finalizers can still be removed.
@@ -31,6 +33,8 @@ func (m *MultiNamespace[T]) FollowNamespaces(c kubernetes.Interface, selector la
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
+	case m.open == nil:
+		return errZeroMultiNamespace
 	case object.IsNil(selector):
 		return fmt.Errorf("watch %s: the namespace selector is nil", m.name)
 	case m.follower != nil || m.namespaces.Context() != nil || len(m.namespaces.All()) > 0:
@@ -50,6 +54,8 @@ func (m *MultiNamespace[T]) FollowNamespaces(c kubernetes.Interface, selector la
 	if err != nil {
 		return fmt.Errorf("watch %s: %w", m.name, err)
 	}
+	m.readMu.Lock()
+	defer m.readMu.Unlock()
 	m.follower = &follower{namespaces: namespaces, handle: handle, unopened: map[string]error{}}
 	return nil
 }
@@ -62,17 +68,22 @@ func keepNameAndLabels(obj any) (any, error) {
 func (m *MultiNamespace[T]) follow(name string, matches bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	delete(m.follower.unopened, name)
+	var openErr error
 	switch _, watched := m.namespaces.Get(name); {
 	case m.isStopping():
 	case !matches:
 		m.removeNamespace(name)
 	case !watched:
-		if w, err := m.openNamespace(name); err != nil {
-			m.follower.unopened[name] = err
-		} else {
+		var w *namespaceWatch[T]
+		if w, openErr = m.openNamespace(name); openErr == nil {
 			m.namespaces.Add(name, w)
 		}
+	}
+
+	m.readMu.Lock()
+	defer m.readMu.Unlock()
+	if m.follower.unopened[name] = openErr; openErr == nil {
+		delete(m.follower.unopened, name)
 	}
 }
 
@@ -89,9 +100,24 @@ func (m *MultiNamespace[T]) runFollower(ctx context.Context) {
 }
 
 func (m *MultiNamespace[T]) currentFollower() *follower {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	m.readMu.RLock()
+	defer m.readMu.RUnlock()
 	return m.follower
+}
+
+// whyNotJoined says why a namespace that may match the selector is not in the set. It returns nil for one
+// that is known not to belong there.
+func (m *MultiNamespace[T]) whyNotJoined(namespace string, setKnown bool) error {
+	m.readMu.RLock()
+	defer m.readMu.RUnlock()
+	switch f := m.follower; {
+	case f == nil:
+		return nil
+	case !setKnown:
+		return whyNotSynced(f.namespaces.name, f.namespaces.listWatch.Status())
+	default:
+		return f.unopened[namespace]
+	}
 }
 
 // followErrors says why the set may not be the namespaces that match.
@@ -108,8 +134,8 @@ func (m *MultiNamespace[T]) followErrors() []error {
 }
 
 func (m *MultiNamespace[T]) unopenedErrors() []error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	m.readMu.RLock()
+	defer m.readMu.RUnlock()
 	if m.follower == nil {
 		return nil
 	}

@@ -47,8 +47,8 @@ func (m *MultiNamespace[T]) AddEventHandlerWithOptions(handler cache.ResourceEve
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.isStopping() {
-		return nil, whyNotRunning(m.namespaces.Context(), m.name)
+	if err := m.checkChangeable(); err != nil {
+		return nil, err
 	}
 	r := &registration{handler: handler, opts: opts, synced: newLatch("a handler of " + m.name)}
 	for _, w := range m.namespaces.All() {
@@ -95,7 +95,7 @@ func (m *MultiNamespace[T]) removeHandler(r *registration) error {
 	return summarize(errs)
 }
 
-// trackSync closes r.synced when it is due.
+// trackSync closes r.synced once the handler has had the first objects of every namespace.
 func (m *MultiNamespace[T]) trackSync(ctx context.Context, r *registration) {
 	ctx, stop := context.WithCancel(ctx)
 	r.stopTracking = stop
@@ -191,7 +191,8 @@ func (w *namespaceWatch[T]) Run(ctx context.Context) {
 	}
 }
 
-// lastKnown returns an object with only its name if the real one was deleted just before the namespace left.
+// lastKnown returns the cached object for a tombstone. If that was deleted just before the namespace left, and
+// the handler has not heard of it, the result has only a namespace and a name.
 func (w *namespaceWatch[T]) lastKnown(name string) T {
 	obj, err := w.Get(w.namespace, name)
 	if err != nil {

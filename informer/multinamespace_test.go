@@ -271,10 +271,15 @@ func TestFollowNamespacesTracksALabel(t *testing.T) {
 			assert.ErrorContains(t, err, `namespaces matching "team=red"`)
 		}
 		assert.False(t, m.HasSynced(), "the set is not known to be empty")
+		_, err := m.Get("a", "x")
+		assert.ErrorIs(t, err, informer.ErrNotSynced, "a reconciler would drop the item on ErrNotWatched")
+		assert.True(t, apierrors.IsForbidden(err))
 
 		c.fail("namespaces", nil)
 		require.NoError(t, informer.WaitForSync(t.Context(), m))
 		assert.Equal(t, []string{"a/x"}, keys(m.List()))
+		_, err = m.Get("b", "x")
+		assert.ErrorIs(t, err, informer.ErrNotWatched)
 		c.put(namespace("b", "red"), namespace("c", "red"))
 		assert.Equal(t, []string{"add a/x", "add b/x", "add c/x"}, events.takeSet())
 
@@ -294,6 +299,9 @@ func TestAFollowedNamespaceThatCannotBeOpenedIsReported(t *testing.T) {
 		start(t, m)
 		assert.ErrorContains(t, informer.WaitForSync(t.Context(), m), `add namespace "a": watch nodes: the kind is cluster-scoped`)
 		assert.ErrorContains(t, m.Err(), "cluster-scoped")
+		_, err := m.Get("a", "x")
+		assert.ErrorIs(t, err, informer.ErrNotSynced)
+		assert.ErrorContains(t, err, "cluster-scoped")
 	})
 }
 
@@ -351,4 +359,32 @@ func TestListMatchingIsNeverEmptyForWantOfAWatch(t *testing.T) {
 		_, err = m.ListMatching("outside", nil)
 		assert.ErrorIs(t, err, informer.ErrNotWatched)
 	})
+}
+
+func TestReadsDoNotWaitForAChangeOfTheSet(t *testing.T) {
+	var m *informer.MultiNamespace[*corev1.Secret]
+	m, err := informer.NewMultiNamespace(func(opts informer.WatchOptions) (*informer.Informer[*corev1.Secret], error) {
+		_, err := m.ByIndex(cache.NamespaceIndex, "a")
+		assert.NoError(t, err)
+		_, err = m.Get("a", "x")
+		assert.ErrorIs(t, err, informer.ErrNotWatched)
+		return informer.NewInformer(fake.NewSimpleClientset(), &corev1.Secret{}, opts)
+	}, informer.WatchOptions{Indexers: cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}})
+	require.NoError(t, err)
+	require.NoError(t, m.SetNamespaces("a"))
+}
+
+func TestAZeroMultiNamespaceFailsWithoutAPanic(t *testing.T) {
+	var m informer.MultiNamespace[*corev1.Secret]
+	start(t, &m)
+	_, handlerErr := m.AddEventHandler(informer.NameHandler{})
+	for _, err := range []error{
+		handlerErr,
+		m.SetNamespaces("a"),
+		m.FollowNamespaces(fake.NewSimpleClientset(), labels.Everything()),
+		m.AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
+		informer.WaitForSync(t.Context(), &m),
+	} {
+		assert.ErrorContains(t, err, "not made by NewMultiNamespace")
+	}
 }

@@ -43,11 +43,11 @@ type WatchOptions struct {
 	Transform cache.TransformFunc
 
 	// Packed keeps objects encoded, as their differences from similar ones, which takes a small fraction of the
-	// memory. Each read decodes a copy that is the caller's own, at two to three times the cost of a DeepCopy.
-	// That includes each call of a handler: see [NameHandler] and [Informer.Matching] for ways to decode less.
+	// memory. Each read decodes a copy that is the caller's own, at the cost of a few DeepCopy calls.
+	// So does each call of a handler. [NameHandler] and [Informer.Matching] are ways to decode less.
 	//
-	// managedFields are dropped, after any Transform. A Transform that is just a [Compact] is not run: Packed
-	// takes over its KeepManagers.
+	// managedFields are dropped after any Transform has run. If the Transform is the result of [Compact], it is
+	// not run, but its KeepManagers are kept.
 	Packed bool
 	// KeepManagers is [CompactOptions.KeepManagers] for a packed cache. Without Packed it is an error.
 	KeepManagers []string

@@ -106,8 +106,8 @@ func (p *packing) newInformer(lw *listwatch.ListWatch, opts cache.SharedIndexInf
 	}), setTransform(p.transform)
 }
 
-// transformSetter returns the SetTransform method of a packed informer. Interning what is then encoded would
-// be wasted work, so of a [Compact] only the managers are used.
+// transformSetter returns the SetTransform method of a packed informer. It does not run a [Compact], whose
+// sharing would be lost when the object is encoded, but it keeps that one's managers.
 func (p *packing) transformSetter(set func(cache.TransformFunc) error) func(cache.TransformFunc) error {
 	return func(transform cache.TransformFunc) error {
 		managers := p.managers

@@ -26,11 +26,15 @@ import (
 	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
-// ReferencedOptions configures a [Referenced]. The fields mean what they do in [WatchOptions].
+// ReferencedOptions configures a [Referenced]. The zero value is usually right.
 type ReferencedOptions struct {
-	Transform     cache.TransformFunc
+	// Transform is [WatchOptions.Transform] for the targets.
+	Transform cache.TransformFunc
+	// MaxRetryDelay is [WatchOptions.MaxRetryDelay] for the watch of each target.
 	MaxRetryDelay time.Duration
 }
+
+var errZeroReferenced = errors.New("the informer was not made by NewReferenced")
 
 // A Referenced keeps a cache of only those objects, usually Secrets or ConfigMaps, that some referrer names.
 // Each has a watch of its own, which opens with its first referrer and closes with its last, so the server
@@ -49,21 +53,22 @@ type Referenced[T Object] struct {
 	stopped  chan struct{}
 	opening  chan struct{} // a semaphore; see maxOpening
 
-	mu       sync.Mutex // held for every change of the watches, of their referrers and of these
-	targets  map[types.NamespacedName][]types.NamespacedName
-	mistakes map[types.NamespacedName]error // by referrer
+	// mu guards the fields below, and is held for every change of the watches and of their referrers.
+	mu       sync.Mutex
+	targets  map[types.NamespacedName][]types.NamespacedName // by referrer
+	mistakes map[types.NamespacedName]error                  // by referrer
 	startErr error
 }
 
 // NewReferenced returns a cache, not yet running, of the objects that ref names for the objects of referrers.
 // To is any namespaced kind that [NewInformer] knows. It needs list and watch on them, and no get.
 //
-// It takes the place of enqueue.Referrers for ref. It calls add with the name of a referrer when that gains a
+// It takes the place of [enqueue.Referrers] for ref. It calls add with the name of a referrer when that gains a
 // reference, when the watch of a target has first synced, and when a target appears, changes or goes. add
 // must be safe for concurrent use and should not block.
 //
-// Targets must be given by name. ref.Scope is an error here. A Target with Labels or a Scope is reported
-// by [Referenced.Err], and is not watched. It does not run referrers.
+// Targets must be given by name alone. ref.Scope is an error, and [Referenced.Err] reports a Target that has
+// Labels or a Scope. The caller runs both the referrers' informer and the result.
 func NewReferenced[From metav1.Object, To Object](c kubernetes.Interface, referrers enqueue.Source, ref enqueue.Reference[From, To],
 	add func(types.NamespacedName), opts ReferencedOptions,
 ) (*Referenced[To], error) {
@@ -107,8 +112,12 @@ func NewReferenced[From metav1.Object, To Object](c kubernetes.Interface, referr
 // RunWithContext follows the referrers until ctx ends, and returns when all its watches have closed. Call it once.
 func (r *Referenced[T]) RunWithContext(ctx context.Context) {
 	logger := klog.FromContext(ctx)
+	if r.referrers == nil {
+		logger.Error(errZeroReferenced, "Informer cannot run")
+		return
+	}
 	if !r.watches.Start(ctx) {
-		logger.Info("Informer has already been started", "informer", r.name)
+		logger.V(2).Info("Informer has already been started", "informer", r.name)
 		return
 	}
 	defer close(r.stopped)
@@ -144,9 +153,12 @@ func (r *Referenced[T]) RunWithContext(ctx context.Context) {
 // there is no watch, as for a reference that was added a moment ago, Get asks the server and keeps nothing.
 func (r *Referenced[T]) Get(ctx context.Context, namespace, name string) (obj T, err error) {
 	key := types.NamespacedName{Namespace: namespace, Name: name}
+	if r.referrers == nil {
+		return obj, fmt.Errorf("read %q: %w", key, errZeroReferenced)
+	}
 	for read := false; ; read = true {
-		// This is tried again after a read. A watch that opened meanwhile may be a little behind that read,
-		// and a later Get would then go back in time.
+		// A watch that opens during the read from the server may be a little behind it. Its answer is then
+		// the one to return, or the next Get would go back in time.
 		if w, ok := r.watches.Get(key); ok {
 			if obj, err := w.get(ctx); !errors.Is(err, errWatchStopped) {
 				return obj, err
@@ -171,8 +183,8 @@ func (r *Referenced[T]) List() []T {
 }
 
 // Err is [Informer.Err] for all the watches, and also reports references that cannot be watched. It names
-// the first ten, and the number of the rest. One referrer that names a Secret which you may not read is enough
-// for an error, so think twice before you use it as a readiness probe.
+// the first ten, and the number of the rest. A single referrer that names a forbidden Secret causes an
+// error, so Err makes a poor readiness probe.
 func (r *Referenced[T]) Err() error {
 	if err := whyNotRunning(r.watches.Context(), r.name); err != nil {
 		return err
@@ -190,7 +202,7 @@ func (r *Referenced[T]) HasSyncedChecker() cache.DoneChecker { return r.setKnown
 
 func (r *Referenced[T]) waitForSync(ctx context.Context) (final bool, err error) {
 	if r.referrers == nil {
-		return true, errors.New("wait for sync: the informer was not made by NewReferenced")
+		return true, fmt.Errorf("wait for sync: %w", errZeroReferenced)
 	}
 	select {
 	case <-r.setKnown.done:

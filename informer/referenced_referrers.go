@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -27,7 +28,7 @@ func (r *Referenced[T]) referrerChanged(logger klog.Logger, obj any) {
 	targets, mistake := r.targetsOf(obj)
 	named := make(map[types.NamespacedName]bool, len(targets))
 	for _, target := range targets {
-		if target.Scope != "" || !object.IsNil(target.Labels) {
+		if target.Scope != "" || !object.IsNil(target.Labels) && !labels.MatchesNothing(target.Labels) {
 			mistake = errNotByName
 		}
 		if target.Name != "" && target.Scope == "" {

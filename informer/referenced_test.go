@@ -323,3 +323,39 @@ func TestNewReferencedRefusesMistakes(t *testing.T) {
 	assert.ErrorContains(t, errOf(informer.NewReferenced(client, referrers,
 		enqueue.Reference[*corev1.ConfigMap, *corev1.Node]{Targets: toSecrets.Targets}, add, opts)), "cluster-scoped")
 }
+
+func TestAReferrerWakesWhenTheWatchIsAllowedAfterTheList(t *testing.T) {
+	inClusters(t, func(t *testing.T, c *cluster) {
+		c.fail("watch secrets", errForbidden)
+		c.put(secret("a", "db", "p"), referrer("a", "one", "db"))
+		secrets, woken := referencedSecrets(t, c, toSecrets, informer.ReferencedOptions{})
+		woken.take()
+		_, err := secrets.Get(t.Context(), "a", "db")
+		require.ErrorIs(t, err, informer.ErrNotSynced)
+
+		c.fail("watch secrets", nil)
+		pass(time.Minute)
+		assert.Equal(t, []string{"a/one"}, woken.take(), "its read failed, and the Secret has not changed")
+		assert.Equal(t, "p", password(t, secrets, "a", "db"))
+	})
+}
+
+func TestAnUnsetSelectorIsNoMistakeInAReference(t *testing.T) {
+	inClusters(t, func(t *testing.T, c *cluster) {
+		c.put(referrer("a", "one"))
+		secrets, _ := referencedSecrets(t, c, secretReference{Targets: func(*corev1.ConfigMap) []enqueue.Target {
+			return []enqueue.Target{{Name: "db", Labels: labels.Nothing()}, {Labels: labels.Nothing()}}
+		}}, informer.ReferencedOptions{})
+		require.NoError(t, informer.WaitForSync(t.Context(), secrets))
+		synctest.Wait()
+		assert.Equal(t, []string{"a/db"}, c.watched("secrets"))
+	})
+}
+
+func TestAZeroReferencedFailsWithoutAPanic(t *testing.T) {
+	var secrets informer.Referenced[*corev1.Secret]
+	start(t, &secrets)
+	_, err := secrets.Get(t.Context(), "a", "db")
+	assert.ErrorContains(t, err, "not made by NewReferenced")
+	assert.ErrorContains(t, informer.WaitForSync(t.Context(), &secrets), "not made by NewReferenced")
+}

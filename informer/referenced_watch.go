@@ -38,6 +38,7 @@ type objectWatch[T Object] struct {
 	referrers   map[types.NamespacedName]struct{} // guarded by owner.mu
 
 	reportedRefusals atomic.Uint64
+	firstWake        sync.WaitGroup
 
 	mu     sync.RWMutex
 	object T // nil if it does not exist
@@ -63,7 +64,10 @@ func newObjectWatch[T Object](owner *Referenced[T], name string, s scope) *objec
 }
 
 // Run implements watchset.Watch.
-func (w *objectWatch[T]) Run(ctx context.Context) { w.listWatch.RunForObject(ctx, w.name, w.set) }
+func (w *objectWatch[T]) Run(ctx context.Context) {
+	w.listWatch.RunForObject(ctx, w.name, w.set)
+	w.firstWake.Wait()
+}
 
 func (w *objectWatch[T]) cached() (_ T, exists bool) {
 	w.mu.RLock()
@@ -115,8 +119,7 @@ func (w *objectWatch[T]) waitForSync(ctx context.Context) (final bool, err error
 	return waitForListWatch(ctx, w.description, w.listWatch, w.listed, &w.reportedRefusals)
 }
 
-// set wakes the referrers at the first list even if the object is absent, since they may have read it from
-// the server, or failed to, before the watch opened.
+// set stores the result of a list or an event, which is nil if the object does not exist.
 func (w *objectWatch[T]) set(obj runtime.Object) {
 	updated, _ := obj.(T)
 	w.mu.Lock()
@@ -124,12 +127,23 @@ func (w *objectWatch[T]) set(obj runtime.Object) {
 	w.object = updated
 	w.mu.Unlock()
 
-	first := !isClosed(w.listed)
-	if first {
+	if !isClosed(w.listed) {
 		close(w.listed)
-	}
-	if first || w.matters(old, updated) {
+		w.firstWake.Go(w.wakeWhenWatching)
+	} else if w.matters(old, updated) {
 		w.owner.wakeReferrers(w)
+	}
+}
+
+// wakeWhenWatching wakes the referrers once reads can succeed, even if the object is absent. Until then they
+// may have read it from the server, or failed to. The list is not enough, since the watch may still be refused.
+func (w *objectWatch[T]) wakeWhenWatching() {
+	for s := w.listWatch.Status(); !s.Stopped; s = w.listWatch.Status() {
+		if s.Watched {
+			w.owner.wakeReferrers(w)
+			return
+		}
+		<-s.Changed
 	}
 }
 

@@ -20,14 +20,14 @@ var (
 	// ErrNotWatched is wrapped by the error of a read from a namespace outside a [MultiNamespace]'s set. The
 	// object may well exist, so the error is never a NotFound.
 	ErrNotWatched = errors.New("the namespace is not watched")
-	// ErrNotSynced is wrapped, with the cause, by the error of a read whose watch has yet to sync. It is never
-	// a NotFound either.
+	// ErrNotSynced is wrapped, with the cause, by the error of a read from a [MultiNamespace] or a [Referenced]
+	// whose watch has yet to sync. The error is never a NotFound. Try the read again later.
 	ErrNotSynced = errors.New("the cache has not synced")
 )
 
 const (
-	// afterRefusal is how long WaitForSync still waits for the other watches of a set once one was refused.
-	// A caller that goes on without the refused one then finds the healthy ones synced.
+	// afterRefusal is how long WaitForSync keeps waiting for the other watches of a set after one was refused,
+	// so that a caller who only logs the error finds the healthy ones synced.
 	afterRefusal = 5 * time.Second
 	// maxCauses is how many failing watches one error names.
 	maxCauses = 10

@@ -24,8 +24,8 @@
 //
 // # With controller-runtime
 //
-// ctrlruntime.Referrers is the same as a source for the builder's
-// WatchesRawSource. The informers of a manager's cache are also each a [Source].
+// ctrlruntime.Referrers wraps Referrers for the builder's WatchesRawSource. To
+// call Referrers yourself, pass informers from the manager's cache: each is a [Source].
 //
 // # What stays your job
 //

@@ -21,8 +21,8 @@ import (
 // wakes nobody.
 //
 // ownerOf returns false for an object that is nobody's child. Use [ControlledBy]
-// for controller references, or the function that package apply/children gives
-// for its children, which also finds owners in other namespaces.
+// for controller references, or children.OwnerOf for the children of package
+// apply/children, whose owner may be in another namespace.
 //
 // Owners does not run the informer. The result can be passed to
 // informer.WaitForSync. When ctx ends, the handler is removed.

@@ -109,3 +109,9 @@ func TestControlledByFindsOnlyAControllerOfItsKind(t *testing.T) {
 		}
 	}
 }
+
+func ExampleControlledBy() {
+	ownerOf := enqueue.ControlledBy(schema.GroupKind{Group: "example.com", Kind: "Database"}, meta.RESTScopeNamespace)
+	fmt.Println(ownerOf(serviceOf("orders")))
+	// Output: shop/orders true
+}

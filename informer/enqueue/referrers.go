@@ -42,7 +42,9 @@ type Source interface {
 // declares wakes nobody; that is logged as an error, once.
 //
 // The result is done when the initial objects of both informers have been
-// handled; see [cache.WaitFor]. No wake-up is lost by not waiting for it.
+// handled. To wait for it, use [cache.WaitFor], or informer.WaitForSync with
+// informer.AsSyncer. No wake-up is lost by not waiting.
+//
 // When ctx ends, the handlers are removed and the index is freed.
 func Referrers[From, To metav1.Object](ctx context.Context, referrers, targets Source, ref Reference[From, To],
 	add func(types.NamespacedName),

@@ -2,6 +2,7 @@ package listwatch
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -53,6 +54,9 @@ func (i *Informer) AddEventHandlerWithResyncPeriod(handler cache.ResourceEventHa
 
 // AddEventHandlerWithOptions implements cache.SharedInformer, with [SplitReplacements].
 func (i *Informer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler, opts cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
+	if handler == nil {
+		return nil, fmt.Errorf("watch %s: the handler is nil", i.lw.source.Name)
+	}
 	return i.SharedIndexInformer.AddEventHandlerWithOptions(SplitReplacements(handler), opts)
 }
 

@@ -1,6 +1,7 @@
 package packed
 
 import (
+	"fmt"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -77,6 +78,9 @@ func (i *Informer) AddEventHandlerWithResyncPeriod(handler cache.ResourceEventHa
 // AddEventHandlerWithOptions implements cache.SharedInformer. Objects are decoded on the handler's own
 // goroutine, just before each call, so a handler that falls behind queues only entries.
 func (i *Informer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler, opts cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
+	if handler == nil {
+		return nil, fmt.Errorf("watch %v: the handler is nil", i.packer.objectType)
+	}
 	convert := i.packer.unpack
 	if i.opts.ReadsOnlyNames(handler) {
 		convert = identify
