@@ -45,8 +45,8 @@ func (s Status) String() string { return s.internal().String() }
 // It is True when s is Complete, Unknown for the zero Status, and otherwise
 // False. The generation is the owner's, not that of the object judged.
 //
-// The transition time is now. Store the result with meta.SetStatusCondition,
-// which keeps the earlier time unless the status has changed.
+// The transition time is now. Store the result with apply.UpdateStatus or
+// meta.SetStatusCondition, which keep the earlier time unless the status has changed.
 func (s Status) Condition(conditionType string, observedGeneration int64) metav1.Condition {
 	c := metav1.Condition{
 		Type:               conditionType,

@@ -24,23 +24,21 @@ import (
 type Reconciler struct{ children *children.Applier }
 
 func (r *Reconciler) reconcile(ctx context.Context, site *Website) error {
+	if site.DeletionTimestamp != nil {
+		return nil // the garbage collector takes the children
+	}
 	set := r.children.For(site)
 	for _, child := range childrenOf(site) { // plain structs: a Deployment, a Service...
-		if _, err := children.Apply(ctx, set, child, apply.Options{}); err != nil {
-			return err
-		}
+		_, _ = children.Apply(ctx, set, child, apply.Options{}) // if one fails, Prune says so and deletes nothing
 	}
-	report, err := set.Prune(ctx) // deletes the children that are no longer wanted, and nothing else
-	if err != nil {
-		return err
-	}
+	report, pruneErr := set.Prune(ctx) // deletes the children that are no longer wanted
 	verdict, err := rollout.StatusOfAll(report.Objects(), rollout.StatusOptions{})
-	if err != nil {
-		return err
+	if err = errors.Join(pruneErr, err); err != nil {
+		verdict = rollout.Status{Phase: rollout.Failed, Reason: "ApplyFailed", Message: err.Error()}
 	}
 	status := Status{Conditions: []metav1.Condition{verdict.Condition("Ready", site.Generation)}}
-	_, err = children.UpdateStatus(ctx, set, &Website{Status: status}, apply.Options{})
-	return err
+	_, statusErr := children.UpdateStatus(ctx, set, &Website{Status: status}, apply.Options{})
+	return errors.Join(err, client.IgnoreNotFound(statusErr))
 }
 
 func childrenOf(site *Website) []client.Object {
