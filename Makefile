@@ -25,8 +25,10 @@ race:
 vet:
 	for module in $(MODULES); do (cd $$module && go vet ./...) || exit 1; done
 
+# In one workspace, the dependencies are analysed once and not for each module.
 lint:
-	for module in $(MODULES); do (cd $$module && $(GOLANGCI_LINT) run ./...) || exit 1; done
+	dir="$$(mktemp -d)" && trap 'rm -r "$$dir"' EXIT && export GOWORK="$$dir/go.work" && \
+		go work init $(abspath $(MODULES)) && $(GOLANGCI_LINT) run $(addsuffix /...,$(abspath $(MODULES)))
 
 # The exported API against the last release's.
 api:

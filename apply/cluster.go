@@ -30,7 +30,7 @@ type Cluster interface {
 	// The namespace is ignored for a cluster-scoped kind.
 	Client(example Object, namespace string) Client[Object]
 
-	// List reads from the server. An empty namespace means all.
+	// List reads from the server. An empty namespace or a nil selector means all.
 	List(ctx context.Context, example Object, namespace string, selector labels.Selector) ([]Object, error)
 
 	// GetCached returns a cache's object, which must not be changed, and may be typed

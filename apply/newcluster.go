@@ -80,6 +80,9 @@ func (c *dynamicCluster) Client(example Object, namespace string) Client[Object]
 }
 
 func (c *dynamicCluster) List(ctx context.Context, example Object, namespace string, selector labels.Selector) ([]Object, error) {
+	if selector == nil {
+		selector = labels.Everything()
+	}
 	if _, selectable := selector.Requirements(); !selectable {
 		return nil, nil // it would print as "", which selects everything
 	}

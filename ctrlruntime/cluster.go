@@ -74,6 +74,9 @@ func (c *cluster) Client(example apply.Object, namespace string) apply.Client[ap
 }
 
 func (c *cluster) List(ctx context.Context, example apply.Object, namespace string, selector labels.Selector) ([]apply.Object, error) {
+	if selector == nil {
+		selector = labels.Everything()
+	}
 	if _, selectable := selector.Requirements(); !selectable {
 		return nil, nil // it would print as "", which selects everything
 	}

@@ -29,7 +29,7 @@ import (
 // A Backup is a custom resource as kubebuilder writes it, with no client.
 type Backup struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata"`
 
 	Spec struct {
 		Keep int32 `json:"keep"`

@@ -44,9 +44,9 @@ func TestLargeListReadsLikeItsItems(t *testing.T) {
 	for name, text := range forms {
 		assert.True(t, reflect.DeepEqual(want, read(t, text)), name)
 
-		at := strings.Index(text, "c250")
-		_, err := bundle.Read(strings.NewReader(text[:at] + "c${X}" + text[at+4:]))
-		assert.ErrorContains(t, err, fmt.Sprintf("line %d: metadata.name holds", strings.Count(text[:at], "\n")+1), name)
+		before, after, _ := strings.Cut(text, "c250")
+		_, err := bundle.Read(strings.NewReader(before + "c${X}" + after))
+		assert.ErrorContains(t, err, fmt.Sprintf("line %d: metadata.name holds", strings.Count(before, "\n")+1), name)
 	}
 	assert.Equal(t, "AllowList/a", names(read(t, "apiVersion: x.io/v1\nkind: AllowList\nmetadata: {name: a}\nitems:\n"+strings.Repeat("- host: "+strings.Repeat("x", 4000)+"\n", 300))))
 }

@@ -1,5 +1,7 @@
 package encode
 
+import "slices"
+
 // HasNull reports whether a field anywhere in value is null.
 func HasNull(value any) bool {
 	switch value := value.(type) {
@@ -10,11 +12,7 @@ func HasNull(value any) bool {
 			}
 		}
 	case []any:
-		for _, item := range value {
-			if HasNull(item) {
-				return true
-			}
-		}
+		return slices.ContainsFunc(value, HasNull)
 	}
 	return false
 }

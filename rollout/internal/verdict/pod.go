@@ -48,7 +48,7 @@ func pendingResize(pod *corev1.Pod) (why string, resizing bool) {
 			return text.Detail(cmp.Or(c.Reason, "InProgress"), c.Message), true
 		}
 	}
-	return string(pod.Status.Resize), pod.Status.Resize != "" //nolint:staticcheck // kubelets before 1.33 report it only there
+	return string(pod.Status.Resize), pod.Status.Resize != "" // kubelets before 1.33 report it only there
 }
 
 func readPod(r *field.Reader, content map[string]any) *corev1.Pod {
