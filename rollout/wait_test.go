@@ -202,7 +202,7 @@ func TestWaitSurvivesBrokenWatches(t *testing.T) {
 		put(t, c, deployment(3, 3, 3))
 		failing.Store(nil)
 		assert.NoError(t, w.end().err)
-		assert.LessOrEqual(t, w.took, 45*time.Second)
+		assert.LessOrEqual(t, w.took, 46*time.Second, "within 3 s of the last refusal")
 	})
 	bubble(t, "Retry-After is honoured and the timeout names the trouble", func(t *testing.T) {
 		c := fake.NewClientset()
