@@ -45,7 +45,7 @@ type Status struct {
 }
 
 // DatabaseList is a list of Databases.
-type DatabaseList struct {
+type DatabaseList struct { //nolint:revive // the scheme takes the kind from this name
 	metav1.TypeMeta `json:",inline"`
 	metav1.ListMeta `json:"metadata"`
 

@@ -39,7 +39,7 @@ type Status struct {
 }
 
 // WebsiteList is a list of Websites.
-type WebsiteList struct {
+type WebsiteList struct { //nolint:revive // the scheme takes the kind from this name
 	metav1.TypeMeta `json:",inline"`
 	metav1.ListMeta `json:"metadata"`
 

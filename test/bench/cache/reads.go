@@ -19,7 +19,7 @@ type reads struct {
 	ListInNamespace, ListAll time.Duration // by label
 }
 
-var copied *corev1.Pod // so that the copy is made on the heap
+var copied *corev1.Pod //nolint:unused // so that the copy is made on the heap
 
 // timeGets reads up to 1,000 of the cached pods, and copies the same ones.
 func (r running) timeGets(into *reads) (err error) {

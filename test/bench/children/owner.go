@@ -29,7 +29,7 @@ spec:
 // App is the owner.
 type App struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata"`
 	Status            AppStatus `json:"status,omitzero"`
 }
 
@@ -40,13 +40,13 @@ type AppStatus struct {
 
 // DeepCopyObject implements runtime.Object.
 func (a *App) DeepCopyObject() runtime.Object {
-	return &App{a.TypeMeta, *a.ObjectMeta.DeepCopy(), AppStatus{slices.Clone(a.Status.Conditions)}}
+	return &App{a.TypeMeta, *a.DeepCopy(), AppStatus{slices.Clone(a.Status.Conditions)}}
 }
 
 // AppList is a list of owners.
 type AppList struct {
 	metav1.TypeMeta `json:",inline"`
-	metav1.ListMeta `json:"metadata,omitempty"`
+	metav1.ListMeta `json:"metadata"`
 	Items           []App `json:"items"`
 }
 

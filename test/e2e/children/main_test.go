@@ -71,7 +71,7 @@ func TestMain(m *testing.M) {
 
 type Database struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		Size int `json:"size,omitempty"`
 	} `json:"spec"`
@@ -86,13 +86,13 @@ type DatabaseStatus struct {
 
 func (d *Database) DeepCopyObject() runtime.Object {
 	out := *d
-	out.ObjectMeta, out.Status.Conditions = *d.ObjectMeta.DeepCopy(), slices.Clone(d.Status.Conditions)
+	out.ObjectMeta, out.Status.Conditions = *d.DeepCopy(), slices.Clone(d.Status.Conditions)
 	return &out
 }
 
 type DatabaseList struct {
 	metav1.TypeMeta `json:",inline"`
-	metav1.ListMeta `json:"metadata,omitempty"`
+	metav1.ListMeta `json:"metadata"`
 	Items           []Database `json:"items"`
 }
 

@@ -113,7 +113,7 @@ func typed(kind, ns string, resource dynamic.ResourceInterface, cached bool) rou
 // Gadget is the custom resource of testdata/gadgets.yaml, as kubebuilder users write one.
 type Gadget struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		Size    *int    `json:"size,omitempty"`
 		Color   string  `json:"color,omitempty"`

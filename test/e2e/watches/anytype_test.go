@@ -24,7 +24,7 @@ import (
 
 type Backup struct {
 	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
+	metav1.ObjectMeta `json:"metadata"`
 
 	Keep int32 `json:"keep"`
 }
