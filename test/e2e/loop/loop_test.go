@@ -104,11 +104,12 @@ func TestIngressNginx(t *testing.T) {
 	assert.Len(t, seenOn, 1)
 
 	for i, obj := range objects {
+		if created[i].GetKind() == "Job" {
+			continue // These remove themselves when they finish, and may be terminating just now.
+		}
 		again := applyOne(obj)
 		assert.Equal(t, created[i].GetGeneration(), again.Object.GetGeneration(), obj.GetName())
-		if again.Object.GetKind() != "Job" { // these remove themselves when they finish
-			assert.Equal(t, apply.Unchanged, again.Action, obj.GetName())
-		}
+		assert.Equal(t, apply.Unchanged, again.Action, obj.GetName())
 	}
 
 	for _, obj := range slices.Backward(created) {
