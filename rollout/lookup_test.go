@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/oarlock-go/oarlock/rollout"
@@ -93,6 +94,15 @@ func TestWaitIsNotDoneWhileAStatefulSetsOrdinalsMove(t *testing.T) {
 		w.after(t, 30*time.Second)
 		assert.NoError(t, c.Tracker().Add(at("3")))
 		remove(t, c, at("0"))
+		assert.NoError(t, w.end().err)
+	})
+	bubble(t, "the status may lag behind a pod that has begun to terminate", func(t *testing.T) {
+		leaving := at("0")
+		leaving.DeletionTimestamp = new(metav1.Now())
+		c := fake.NewClientset(set, leaving, at("1"), at("2"), at("3"))
+		w := startWait(t, c.AppsV1().StatefulSets(ns), set, rollout.WaitOptions{Client: c})
+		w.after(t, 30*time.Second)
+		remove(t, c, leaving)
 		assert.NoError(t, w.end().err)
 	})
 	bubble(t, "pods in place need no grace period", func(t *testing.T) {

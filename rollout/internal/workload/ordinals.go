@@ -9,10 +9,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/oarlock-go/oarlock/rollout/internal/podcause"
 	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
 )
 
-// CountByOrdinal counts a StatefulSet's pods inside and outside the range that its spec asks for.
+// CountByOrdinal counts a StatefulSet's ready pods inside the range that its spec asks for, and all pods
+// outside it. Those include terminating ones, which the set's next status will count too.
 func (w Workload) CountByOrdinal(ctx context.Context) (inside, outside int, err error) {
 	set, ok := w.Object.(*appsv1.StatefulSet)
 	if !ok {
@@ -20,10 +22,10 @@ func (w Workload) CountByOrdinal(ctx context.Context) (inside, outside int, err 
 	}
 	pods, err := w.ListPods(ctx)
 	first := FirstOrdinal(set)
-	for _, pod := range slices.Concat(pods.Updated, pods.Old) {
+	for _, pod := range slices.Concat(pods.Updated, pods.Old, pods.Terminating) {
 		if n, ok := OrdinalOf(set, pod); ok && (n < first || n >= first+int(verdict.CountOrOne(set.Spec.Replicas))) {
 			outside++
-		} else if ok {
+		} else if ok && pod.DeletionTimestamp == nil && podcause.IsReady(pod) {
 			inside++
 		}
 	}
