@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,6 +53,9 @@ func TestUpgradeEndsWhereAFirstInstallWould(t *testing.T) {
 				histories++
 				t.Run(fmt.Sprintf("%s-%d-%d", k.base["kind"], i, n), func(t *testing.T) {
 					t.Parallel()
+					if k.base["kind"] == "StatefulSet" && !validatesStatefulSetTemplates(t) {
+						t.Skip("this server stores a StatefulSet with an invalid pod template, so nothing tells apply to repair it")
+					}
 					total.add("histories")
 					h := &history{t: t, kind: k, tally: total, random: rand.New(rand.NewPCG(*seed, uint64(i<<16|n)))}
 					h.connect(mapper, namespace, fmt.Sprintf("%s-%d", namespace, n), n)
@@ -67,6 +72,18 @@ func TestUpgradeEndsWhereAFirstInstallWould(t *testing.T) {
 			assert.GreaterOrEqual(t, total.counts[what], atLeast, what)
 		}
 	}
+}
+
+func validatesStatefulSetTemplates(t *testing.T) bool {
+	labels := map[string]string{"app": "probe"}
+	_, err := cluster.Client.AppsV1().StatefulSets(metav1.NamespaceDefault).Create(t.Context(), &appsv1.StatefulSet{
+		ObjectMeta: metav1.ObjectMeta{Name: "without-containers"},
+		Spec: appsv1.StatefulSetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}},
+		},
+	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err != nil
 }
 
 type tally struct {
