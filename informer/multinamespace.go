@@ -168,7 +168,14 @@ func (m *MultiNamespace[T]) Get(namespace, name string) (none T, _ error) {
 	if err != nil && !synced {
 		return none, notSynced(whyNotSynced(w.name, w.listWatch.Status()))
 	}
-	return obj, err
+	if err != nil {
+		return none, err
+	}
+	w.noteRead(name)
+	if current, _ := m.namespaces.Get(namespace); current != w {
+		return m.Get(namespace, name) // it has just left, and its handlers may have had their deletes already
+	}
+	return obj, nil
 }
 
 func (m *MultiNamespace[T]) watchOf(namespace string) (*namespaceWatch[T], error) {

@@ -3,7 +3,9 @@ package informer
 import (
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -140,11 +142,27 @@ func (r *registration) call(deliver func()) {
 type namespaceRelay struct {
 	to     *registration
 	handle cache.ResourceEventHandlerRegistration
-	known  map[string]struct{} // names
+
+	mu sync.Mutex
+	// known has the names that the handler has had an add for (true), or that have only been read so far (false).
+	known map[string]bool
+}
+
+// note records a name, and never lowers it from added to only read.
+func (r *namespaceRelay) note(name string, added bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.known[name] = r.known[name] || added
+}
+
+func (r *namespaceRelay) allKnown() map[string]bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.known)
 }
 
 func (r *namespaceRelay) OnAdd(obj any, isInInitialList bool) {
-	r.known[obj.(metav1.Object).GetName()] = struct{}{}
+	r.note(obj.(metav1.Object).GetName(), true)
 	r.to.call(func() { r.to.handler.OnAdd(obj, isInInitialList) })
 }
 
@@ -154,7 +172,9 @@ func (r *namespaceRelay) OnUpdate(oldObj, newObj any) {
 
 func (r *namespaceRelay) OnDelete(obj any) {
 	if name, err := cache.DeletionHandlingObjectToName(obj); err == nil {
+		r.mu.Lock()
 		delete(r.known, name.Name)
+		r.mu.Unlock()
 	}
 	r.to.call(func() { r.to.handler.OnDelete(obj) })
 }
@@ -167,11 +187,19 @@ type namespaceWatch[T Object] struct {
 }
 
 func (w *namespaceWatch[T]) addRelay(r *registration) (err error) {
-	relay := &namespaceRelay{to: r, known: map[string]struct{}{}}
+	relay := &namespaceRelay{to: r, known: map[string]bool{}}
 	if relay.handle, err = w.AddEventHandlerWithOptions(relay, r.opts); err == nil {
 		w.relays.Store(r, relay)
 	}
 	return err
+}
+
+// noteRead records that a reader may have seen an object whose add is still queued. If the namespace then
+// leaves, that add is dropped, and nothing else would tell the reader that the object is out of reach.
+func (w *namespaceWatch[T]) noteRead(name string) {
+	for _, relay := range w.relays.Range {
+		relay.(*namespaceRelay).note(name, false)
+	}
 }
 
 // Run implements [watchset.Watch].
@@ -180,12 +208,18 @@ func (w *namespaceWatch[T]) Run(ctx context.Context) {
 	if !watchset.WasRemoved(ctx) {
 		return
 	}
+	for _, key := range w.GetStore().ListKeys() { // a list may have returned any of these
+		w.noteRead(strings.TrimPrefix(key, w.namespace+"/"))
+	}
 	for _, value := range w.relays.Range {
 		relay := value.(*namespaceRelay)
 		if relay.to.removed.Load() {
 			continue
 		}
-		for name := range relay.known {
+		for name, added := range relay.allKnown() {
+			if !added {
+				relay.OnAdd(w.lastKnown(name), false)
+			}
 			relay.OnDelete(cache.DeletedFinalStateUnknown{Key: cache.NewObjectName(w.namespace, name).String(), Obj: w.lastKnown(name)})
 		}
 	}

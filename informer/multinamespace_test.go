@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -14,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/cache"
 
@@ -147,7 +149,7 @@ func TestWaitForSyncFollowsTheSetWhileItWaits(t *testing.T) {
 	})
 }
 
-func TestALeavingNamespaceGivesOneTombstoneForEachObjectThatAHandlerKnows(t *testing.T) {
+func TestALeavingNamespaceGivesOneTombstoneForEachObject(t *testing.T) {
 	inClusters(t, func(t *testing.T, c *cluster) {
 		c.put(secret("a", "kept", ""), secret("a", "deleted", ""))
 		m := secretsIn(t, c, "a")
@@ -166,7 +168,7 @@ func TestALeavingNamespaceGivesOneTombstoneForEachObjectThatAHandlerKnows(t *tes
 		start(t, m)
 		assert.Equal(t, []string{"add deleted", "add kept"}, events.takeSet())
 
-		// The handler is busy, so it never gets the delete and the add that follow.
+		// The handler is busy, so the delete and the add that follow are still queued when the namespace leaves.
 		c.put(secret("a", "kept", "new"))
 		c.remove(secret("a", "deleted", ""))
 		c.put(secret("a", "unseen", ""))
@@ -174,7 +176,7 @@ func TestALeavingNamespaceGivesOneTombstoneForEachObjectThatAHandlerKnows(t *tes
 		require.NoError(t, m.SetNamespaces())
 		synctest.Wait()
 		close(busy)
-		assert.ElementsMatch(t, []string{"delete deleted", "delete kept"}, events.take())
+		assert.ElementsMatch(t, []string{"delete deleted", "delete kept", "add unseen", "delete unseen"}, events.take())
 	})
 }
 
@@ -387,4 +389,37 @@ func TestAZeroMultiNamespaceFailsWithoutAPanic(t *testing.T) {
 	} {
 		assert.ErrorContains(t, err, "not made by NewMultiNamespace")
 	}
+}
+
+func TestAnObjectThatWasReadBeforeItsAddGetsADeleteWhenItsNamespaceLeaves(t *testing.T) {
+	inClusters(t, func(t *testing.T, c *cluster) {
+		set := multiNamespace[*corev1.ConfigMap](t, c, informer.WatchOptions{})
+		require.NoError(t, set.SetNamespaces("shop"))
+		busy := make(chan struct{})
+		var deleted sync.Map
+		_, err := set.AddEventHandler(informer.NameHandler{
+			AddFunc:    func(types.NamespacedName) { <-busy },
+			DeleteFunc: func(name types.NamespacedName) { deleted.Store(name.Name, true) },
+		})
+		require.NoError(t, err)
+		start(t, set)
+		names := []string{"blocks", "next", "queued", "gone"}
+		for _, name := range names {
+			c.put(referrer("shop", name))
+			pass(time.Second)
+		}
+		_, err = set.Get("shop", "gone")
+		require.NoError(t, err)
+		c.remove(referrer("shop", "gone"))
+		pass(time.Second)
+
+		require.NoError(t, set.SetNamespaces())
+		pass(time.Second)
+		close(busy)
+		pass(time.Second)
+		for _, name := range names {
+			_, ok := deleted.Load(name)
+			assert.True(t, ok, name)
+		}
+	})
 }
