@@ -22,7 +22,8 @@
 // another namespace, and stays the owner's through a restore from backup. An object
 // with the owner's controller reference and no mark, as earlier code made it, is
 // the owner's too. Nothing else is changed or deleted: not an object of the same
-// name, a copy of a child, or an object that inherited a child's labels.
+// name, a copy of a child, or an object that inherited a child's labels. The
+// one exception is an object that you ask [Apply] to take over, with IfHasLabels.
 //
 // # Waking the owner
 //

@@ -16,8 +16,8 @@ import (
 	"github.com/oarlock-go/oarlock/internal/object"
 )
 
-// OwnerLabel is the key of a label that every child has. A cache that selects
-// objects with this label holds all the children that a Set has applied.
+// OwnerLabel, "oarlock-go.github.io/owner", is the key of a label that every child has.
+// A cache that selects objects with this label holds all the children that a Set has applied.
 const OwnerLabel = mark.Key
 
 // OwnerOf returns a function that tells which owner of that kind an event on a
