@@ -16,7 +16,7 @@ import (
 	"github.com/oarlock-go/oarlock/internal/object"
 )
 
-// OwnerLabel, "oarlock-go.github.io/owner", is the key of a label that every child has.
+// OwnerLabel is the key of a label that every child has: "oarlock-go.github.io/owner".
 // A cache that selects objects with this label holds all the children that a Set has applied.
 const OwnerLabel = mark.Key
 
