@@ -147,7 +147,7 @@ func write[T apply.Object](ctx context.Context, s *Set, k *find.Kind, entry Entr
 			if keep.IsMarked(live) || keep.IsMarked(child) || protected && keep.IsSnapshot(id.Kind) {
 				return false
 			}
-			state, err := s.owner.Read(ctx, true)
+			state, err := s.owner.ReadToDelete(ctx, true)
 			return err == nil && !state.Terminating && s.owner.Err(state) == nil
 		},
 	})

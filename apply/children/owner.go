@@ -62,7 +62,11 @@ func UpdateStatus[T apply.Object](ctx context.Context, s *Set, desired T, opts a
 	}
 	cached := cachedCopy(ctx, s.applier, example, desired)
 	hook.Set(&opts, hook.Options{Cache: s.applier.cacheOf(desired, cached, s.owner.Kind.String())})
-	return apply.UpdateStatus(ctx, apply.ClientFor(ctx, s.applier.cluster, desired, nil), desired, opts)
+	result, err := apply.UpdateStatus(ctx, apply.ClientFor(ctx, s.applier.cluster, desired, nil), desired, opts)
+	if result.Action == apply.Updated && !opts.DryRun {
+		s.owner.WroteStatus.Store(true)
+	}
+	return result, err
 }
 
 // asOwner returns a copy of desired with the owner's identity.

@@ -80,7 +80,7 @@ func (p *pruning) settle(ctx context.Context, k *find.Kind, child find.Child, oc
 
 // currentOwner reads the owner before the call's first write, and fails if the pass may not write.
 func (p *pruning) currentOwner(ctx context.Context) (owner.State, error) {
-	state, err := p.set.owner.Read(ctx, !p.readOwner)
+	state, err := p.set.owner.ReadToDelete(ctx, !p.readOwner)
 	if err != nil {
 		return state, err
 	}

@@ -52,6 +52,31 @@ func TestPassOnAnOutdatedOwnerWritesNothing(t *testing.T) {
 	})
 }
 
+func TestPassOnAnOutdatedStatusDeletesNothing(t *testing.T) {
+	on(t, onServer, func(t *testing.T, w *world) {
+		outdated, alice, bob := w.db, w.secret("alice", "a"), w.secret("bob", "b")
+		w.pass(alice, bob)
+		must(children.UpdateStatus(t.Context(), w.applier.For(w.db), &Database{Status: DatabaseStatus{Address: "bob"}}, apply.Options{}))
+		w.settle()
+		before := get(w, alice)
+
+		retyped := alice.DeepCopy()
+		retyped.Type = "example.com/other"
+		_, err := w.try(outdated, apply.Options{Recreate: true}, retyped, bob)
+		require.Error(t, err)
+		assert.Equal(t, before, get(w, alice))
+		_, err = w.try(outdated, apply.Options{}, alice)
+		assert.True(t, apierrors.IsConflict(err), err)
+		assert.True(t, w.exists(bob))
+
+		set := w.applier.For(get(w, w.db))
+		set.Keep(alice)
+		must(children.UpdateStatus(t.Context(), set, &Database{Status: DatabaseStatus{Address: "alice"}}, apply.Options{}))
+		must(set.Prune(t.Context()))
+		assert.False(t, w.exists(bob), "a pass is not outdated by its own write")
+	})
+}
+
 func TestChildThatIsOrphanedDuringAPassStaysAnOrphan(t *testing.T) {
 	on(t, everywhere, func(t *testing.T, w *world) {
 		older := w.configMap("older")

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -71,8 +72,7 @@ func sameWishes(given, live apply.Object) bool {
 		return all
 	}
 	content := func(obj apply.Object) map[string]any {
-		all, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
-		all = maps.Clone(all)
+		all := maps.Clone(fieldsOf(obj))
 		for _, field := range []string{"apiVersion", "kind", "metadata", "status"} {
 			delete(all, field)
 		}
@@ -82,15 +82,40 @@ func sameWishes(given, live apply.Object) bool {
 		(live.GetGeneration() != 0 || reflect.DeepEqual(content(given), content(live)))
 }
 
+// sameStatus reports whether the caller's copy has the server's status, or was never read from a server.
+func sameStatus(given, live apply.Object) bool {
+	return given.GetResourceVersion() == "" || given.GetResourceVersion() == live.GetResourceVersion() ||
+		reflect.DeepEqual(fieldsOf(given)["status"], fieldsOf(live)["status"])
+}
+
+func fieldsOf(obj apply.Object) map[string]any {
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	return fields
+}
+
 // A Reader reads one owner during one pass. It is safe for concurrent use.
 type Reader struct {
 	mark.Owner
 	Object  apply.Object // the caller's copy
 	Cluster apply.Cluster
 
+	WroteStatus atomic.Bool // this pass has made the server's status what it holds to be true
+
 	mu   sync.Mutex
 	last *State       // nil until the pass has read or written the owner
 	live apply.Object // the server's answer then; nil if the owner was absent
+}
+
+// ReadToDelete is Read before a step that no later pass can undo. The caller may have decided on
+// that step by the owner's status, so here a copy with an earlier status is outdated too.
+func (r *Reader) ReadToDelete(ctx context.Context, fresh bool) (State, error) {
+	state, err := r.Read(ctx, fresh)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err == nil && r.live != nil && !r.WroteStatus.Load() && !sameStatus(r.Object, r.live) {
+		state.Outdated, r.last.Outdated = true, true
+	}
+	return state, err
 }
 
 // Read returns the owner's state on the server. Unless fresh is set, an earlier read of this pass will do.
