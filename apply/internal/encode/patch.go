@@ -31,18 +31,25 @@ type Operation struct {
 // know and shows zero values that the server lacks. So the patch touches no more than
 // it must. all is the union of every manager's set, which shows how lists are keyed.
 // others is what the other managers own, which shows the fields that before omits.
-func JSONPatch(before, after map[string]any, all, others fieldset.Set) []Operation {
-	return patcher{all: all, others: others}.fields(before, after)
+//
+// Where before has no map at a path, or one of zero values, the server may have one that holds only unknown
+// fields. has says whether it does. If has is nil, before shows exactly the maps that the server has.
+func JSONPatch(before, after map[string]any, all, others fieldset.Set, has func(path string) bool) []Operation {
+	return patcher{all: all, others: others, has: has}.fields(before, after)
 }
 
 // patcher makes the operations for the value at one path.
 type patcher struct {
 	path        string
+	was         string // its path before the patch has moved any item
 	all, others fieldset.Set
+	has         func(path string) bool
 }
 
-func (p patcher) at(step string) string {
-	return p.path + "/" + strings.ReplaceAll(strings.ReplaceAll(step, "~", "~0"), "/", "~1")
+func (p patcher) at(step string) string { return below(p.path, step) }
+
+func below(path, step string) string {
+	return path + "/" + strings.ReplaceAll(strings.ReplaceAll(step, "~", "~0"), "/", "~1")
 }
 
 // value changes a field or an item. op is the operation that writes it whole.
@@ -55,8 +62,8 @@ func (p patcher) value(op string, before, after any) (ops []Operation) {
 	switch {
 	case before != nil && reflect.DeepEqual(before, after):
 		return nil
-	case isMap && (wasMap && !allZero(oldFields) || (wasMap || before == nil) && p.others.Exceeds(before)):
-		ops = p.fields(oldFields, fields) // the server is known to have this map
+	case isMap && (wasMap || before == nil) && p.serverHasMap(before):
+		ops = p.fields(oldFields, fields)
 	case isList && len(oldItems) > 0:
 		ops = p.items(oldItems, items)
 	default:
@@ -66,6 +73,13 @@ func (p patcher) value(op string, before, after any) (ops []Operation) {
 		return whole
 	}
 	return ops
+}
+
+func (p patcher) serverHasMap(before any) bool {
+	if p.has == nil || !allZero(before) {
+		return before != nil
+	}
+	return p.others.Exceeds(before) || p.has(p.was)
 }
 
 func (p patcher) fields(before, after map[string]any) (ops []Operation) {
@@ -81,7 +95,7 @@ func (p patcher) fields(before, after map[string]any) (ops []Operation) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(after)) {
 		if old, ok := before[name]; !ok || old != nil || after[name] != nil {
-			ops = append(ops, patcher{p.at(name), p.all.Field(name), p.others.Field(name)}.value("add", old, after[name])...)
+			ops = append(ops, patcher{p.at(name), below(p.was, name), p.all.Field(name), p.others.Field(name), p.has}.value("add", old, after[name])...)
 		}
 	}
 	return ops
@@ -107,7 +121,7 @@ func (p patcher) items(before, after []any) (ops []Operation) {
 			copy(waiting[1:], waiting[:n])
 		}
 		if waiting = waiting[1:]; after[i] != nil {
-			ops = append(ops, patcher{at, all[j], others[j]}.value("replace", before[j], after[i])...)
+			ops = append(ops, patcher{at, below(p.was, strconv.Itoa(j)), all[j], others[j], p.has}.value("replace", before[j], after[i])...)
 		}
 	}
 	return ops

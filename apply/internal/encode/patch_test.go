@@ -41,7 +41,7 @@ func TestJSONPatchTurnsOneContentIntoTheOther(t *testing.T) {
 			return data
 		}
 		before, after := drawFields(t, 3), drawFields(t, 3)
-		patch, err := jsonpatch.DecodePatch(marshal(encode.JSONPatch(before, after, nil, nil)))
+		patch, err := jsonpatch.DecodePatch(marshal(encode.JSONPatch(before, after, nil, nil, nil)))
 		require.NoError(t, err)
 		patched, err := patch.Apply(marshal(before))
 		require.NoError(t, err)
@@ -54,5 +54,5 @@ func TestJSONPatchLeavesTheFieldsThatItCannotSee(t *testing.T) {
 		return map[string]any{"containers": append(more, map[string]any{"name": "app", "image": image})}
 	}
 	require.Equal(t, []encode.Operation{{Op: "remove", Path: "/containers/0"}, {Op: "add", Path: "/containers/0/image", Value: "new"}},
-		encode.JSONPatch(containers("old", map[string]any{"name": "dropped"}), containers("new"), nil, nil))
+		encode.JSONPatch(containers("old", map[string]any{"name": "dropped"}), containers("new"), nil, nil, nil))
 }

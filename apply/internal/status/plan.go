@@ -11,6 +11,7 @@ import (
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
+	"github.com/oarlock-go/oarlock/apply/internal/ownership"
 	"github.com/oarlock-go/oarlock/internal/object"
 )
 
@@ -25,6 +26,8 @@ type Plan struct {
 	// sharedConditions is set if the conditions are one value to the server, and another writer
 	// has some there. Desired then includes theirs, and the list is patched, not applied.
 	sharedConditions bool
+	// unownedConditions is set if there are conditions of other types, and no manager's entry shows whether they are keyed.
+	unownedConditions bool
 }
 
 // toApply returns the part of Desired that an apply sends.
@@ -81,11 +84,13 @@ func (r *Request) plan(live object.Object, undeclared string) (plan Plan, err er
 		}
 	}
 	wanted, isSet := plan.Desired[conditionsField].([]any)
-	if isSet && others.Field(conditionsField) != nil && len(all.Field(conditionsField)) == 0 && r.Server.Force {
-		stored, _ := plan.Live[conditionsField].([]any)
-		if merged := withOtherTypes(wanted, stored); merged != nil {
-			plan.Desired[conditionsField], plan.sharedConditions = merged, true
-		}
+	stored, _ := plan.Live[conditionsField].([]any)
+	switch merged := withOtherTypes(wanted, stored); {
+	case !isSet || merged == nil || !r.Server.Force:
+	case r.unkeyed || others.Field(conditionsField) != nil && len(all.Field(conditionsField)) == 0:
+		plan.Desired[conditionsField], plan.sharedConditions = merged, true
+	default:
+		plan.unownedConditions = ownership.Of(live.GetManagedFields(), r.Manager).All().Field(statusField, conditionsField) == nil
 	}
 	return plan, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
 	"github.com/oarlock-go/oarlock/apply/internal/ownership"
+	"github.com/oarlock-go/oarlock/apply/internal/refusal"
 	"github.com/oarlock-go/oarlock/apply/internal/server"
 	"github.com/oarlock-go/oarlock/apply/internal/write"
 	"github.com/oarlock-go/oarlock/internal/object"
@@ -99,15 +100,23 @@ func (r *Request) body(live object.Object, status map[string]any) map[string]any
 	}, live.GetUID(), live.GetResourceVersion())
 }
 
-// planUntracked is Plan for an object without managedFields, whose writers the server records only from the first apply on.
-// It gives live the entries that a dry run of an empty apply shows.
-func (r *Request) planUntracked(ctx context.Context, live object.Object) (Plan, error) {
-	opts := metav1.PatchOptions{FieldManager: r.Manager.Name, DryRun: server.DryRun(true)}
-	tracked, err := r.Server.Patch(ctx, types.ApplyPatchType, r.body(live, map[string]any{}), opts, statusField)
-	if err != nil {
+// planUnowned is Plan for conditions that nobody owns, such as a CRD's defaults. A dry run applies them as they are, and its
+// entry shows whether they are keyed. If live has no managedFields, it gets those that the server records at a first apply.
+func (r *Request) planUnowned(ctx context.Context, live object.Object, plan Plan) (Plan, error) {
+	opts := metav1.PatchOptions{FieldManager: conditionsManager, DryRun: server.DryRun(true)}
+	tracked, err := r.Server.Patch(ctx, types.ApplyPatchType, r.body(live, map[string]any{conditionsField: plan.Live[conditionsField]}), opts, statusField)
+	if refusal.NamesUnservedVersion(err) || refusal.HasRepeatedKey(err) { // the patch for an unkeyed list loses nothing in either
+		r.unkeyed = true
+		return r.Plan(live)
+	} else if err != nil {
 		return Plan{}, r.explainNoStatus(ctx, live, err)
 	}
-	live.SetManagedFields(tracked.GetManagedFields())
+	probe := manager{name: conditionsManager, subresource: statusField}
+	owned := fieldset.Of(tracked.GetManagedFields(), probe.applied).Field(statusField, conditionsField)
+	r.unkeyed = owned != nil && len(owned) == 0
+	if len(live.GetManagedFields()) == 0 {
+		live.SetManagedFields(slices.DeleteFunc(tracked.GetManagedFields(), probe.applied))
+	}
 	return r.Plan(live)
 }
 
@@ -116,7 +125,7 @@ func (r *Request) patchConditions(ctx context.Context, live object.Object, plan 
 	only := func(status map[string]any) map[string]any {
 		return withStatus(map[string]any{conditionsField: status[conditionsField]})
 	}
-	ops := encode.JSONPatch(only(plan.Live), only(plan.Desired), nil, nil)
+	ops := encode.JSONPatch(only(plan.Live), only(plan.Desired), nil, nil, nil)
 	if version := live.GetResourceVersion(); version != "" {
 		ops = append(ops, encode.Operation{Op: "add", Path: "/metadata/resourceVersion", Value: version})
 	}

@@ -32,6 +32,8 @@ import (
 type Request struct {
 	*write.Writer
 	Rules *admit.Rules
+
+	unkeyed bool // a dry run has shown that the conditions are one value to the server
 }
 
 // Admit returns an error if the request may not write live's status. A terminating object still has one.
@@ -92,8 +94,8 @@ func (r *Request) Update(ctx context.Context, unchanged func(object.Object, Plan
 		if !r.MustAdopt(live) && unchanged(live, p) {
 			return write.Outcome{Object: live}, nil
 		}
-		if len(live.GetManagedFields()) == 0 && p.Live[conditionsField] != nil && fakes.FromRealServer(live) {
-			if p, err = r.planUntracked(ctx, live); err != nil {
+		if (p.unownedConditions || len(live.GetManagedFields()) == 0 && p.Live[conditionsField] != nil) && fakes.FromRealServer(live) {
+			if p, err = r.planUnowned(ctx, live, p); err != nil {
 				return none, err
 			}
 		}

@@ -109,7 +109,10 @@ func (w *Writer) IsStill(live *plan.Live, latest object.Object) bool {
 // sendPatch sends the merged content without the dropped parts. An empty version is no precondition.
 func (w *Writer) sendPatch(ctx context.Context, p *plan.Plan, dropped []fieldset.Location, version string, dryRun bool) (object.Object, error) {
 	target := server.WithPreconditions(fieldset.Without(p.Merged, dropped), p.Live.Object.GetUID(), version)
-	ops := encode.JSONPatch(p.Live.Content, target, p.Guide, p.Live.Others())
+	ops, err := w.operations(ctx, p, target, dryRun)
+	if err != nil {
+		return nil, err
+	}
 	if w.Server.DryRun && len(p.Live.Entries) > 0 {
 		// A real run may have written these first.
 		ops = append(ops, encode.Operation{Op: "add", Path: "/metadata/managedFields", Value: p.Live.Entries})

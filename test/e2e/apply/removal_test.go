@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -167,6 +168,31 @@ func TestNoWriteDropsAFieldThatTheGoTypeLacks(t *testing.T) {
 	mustApply(t, routers, desired, ours, apply.Updated)
 	want := customObject(t, "Router", `spec: {cache: {}, log: {enabled: true, added: w}, ports: [{port: 81, target: b, added: z}, {port: 80, target: c, added: x}]}`)
 	assert.Equal(t, specOf(want), specOf(mustGet(t, raw, "app")))
+}
+
+// Nobody owns what a webhook has set.
+func TestNoWriteDropsAFieldThatTheGoTypeLacksAndNobodyOwns(t *testing.T) {
+	t.Parallel()
+	resource := installKind(t, "Gate", `spec: {type: object, properties: {
+		cache: {type: object, properties: {enabled: {type: boolean}}}, log: {type: object, properties: {enabled: {type: boolean}, added: {type: string}}}}}`)
+	routers, raw := apply.Dynamic[*Router](resource), apply.Dynamic[*unstructured.Unstructured](resource)
+	for name, added := range map[string]string{"hidden": ", added: w", "absent": ""} {
+		desired := &Router{TypeMeta: metav1.TypeMeta{APIVersion: "example.com/v1", Kind: "Gate"}, ObjectMeta: metav1.ObjectMeta{Name: name}}
+		desired.Spec.Cache = &gizmoTLS{Enabled: true}
+		entries, err := json.Marshal(mustApply(t, routers, desired, ours, apply.Created).Object.ManagedFields)
+		require.NoError(t, err)
+		if added != "" {
+			for _, patch := range []string{`{"spec": {"log": {"added": "w"}}}`, `{"metadata": {"managedFields": ` + string(entries) + `}}`} {
+				_, err := raw.Patch(t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+				require.NoError(t, err)
+			}
+			require.Len(t, mustGet(t, raw, name).GetManagedFields(), 1)
+		}
+
+		desired.Spec.Cache, desired.Spec.Log.Enabled = &gizmoTLS{}, true
+		mustApply(t, routers, desired, ours, apply.Updated)
+		assert.Equal(t, specOf(customObject(t, "Gate", `spec: {cache: {}, log: {enabled: true`+added+`}}`)), specOf(mustGet(t, raw, name)))
+	}
 }
 
 func TestDroppingReplicasNeverScalesAWorkloadDown(t *testing.T) {

@@ -2,6 +2,7 @@ package apply_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -139,4 +140,16 @@ func TestConditionsOfOtherTypesStayIfNoManagerIsRecorded(t *testing.T) {
 
 	c := &reporter{Client: apply.Dynamic[*unstructured.Unstructured](resource), t: t, kind: "Untracked"}
 	c.report(ours, `{conditions: [`+a+`]}`, `{conditions: [`+theirs+`,`+a+`]}`)
+}
+
+func TestConditionsThatTheCRDHasDefaultedStay(t *testing.T) {
+	t.Parallel()
+	const a, b, pending = `{type: A, status: "True"}`, `{type: B, status: "True"}`, `{type: Pending, status: Unknown}`
+	const schema = `status: {type: object, default: {conditions: [` + pending + `]}, properties: {conditions: {type: array, %s
+		items: {type: object, required: [type], properties: {type: {type: string}, status: {type: string}}}}}}`
+	newReporter(t, "Defaulted", fmt.Sprintf(schema, "")).report(ours, `{conditions: [`+a+`]}`, `{conditions: [`+pending+`,`+a+`]}`)
+
+	keyed := newReporter(t, "DefaultedByKey", fmt.Sprintf(schema, "x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [type],"))
+	keyed.report(ours, `{conditions: [`+a+`,`+b+`]}`, `{conditions: [`+pending+`,`+a+`,`+b+`]}`)
+	keyed.report(ours, `{conditions: [`+a+`]}`, `{conditions: [`+pending+`,`+a+`]}`)
 }
