@@ -73,3 +73,6 @@ func (l *DatabaseList) DeepCopyObject() runtime.Object {
 	}
 	return c
 }
+
+// Primary is a label that the database's failover agent sets to "true" on the primary's pod.
+const Primary = "example.com/primary"

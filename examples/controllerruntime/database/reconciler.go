@@ -1,15 +1,13 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -41,59 +39,42 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{}, err
 	}
 
-	status, retryAfter, err := r.converge(ctx, set, db)
+	next, err := r.converge(ctx, set, db)
 	if err != nil {
-		status = rollout.Status{Phase: rollout.Failed, Reason: "ApplyFailed", Message: err.Error()}
+		next.Status = rollout.Status{Phase: rollout.Failed, Reason: "ApplyFailed", Message: err.Error()}
 	}
-	ready := Status{Conditions: []metav1.Condition{status.Condition("Ready", db.Generation)}}
+	ready := Status{Conditions: []metav1.Condition{next.Status.Condition("Ready", db.Generation)}}
 	_, statusErr := children.UpdateStatus(ctx, set, &Database{Status: ready}, apply.Options{})
 	if err := errors.Join(err, client.IgnoreNotFound(statusErr)); err != nil {
 		return ctrl.Result{}, err
 	}
-	return ctrl.Result{RequeueAfter: retryAfter}, nil
+	return ctrl.Result{RequeueAfter: next.RetryAfter}, nil
 }
 
-func (r *reconciler) converge(ctx context.Context, set *children.Set, db *Database) (_ rollout.Status, retryAfter time.Duration, _ error) {
+func (r *reconciler) converge(ctx context.Context, set *children.Set, db *Database) (rollout.ReplaceResult, error) {
 	tls := &corev1.Secret{}
 	err := r.secrets.Get(ctx, client.ObjectKey{Namespace: db.Namespace, Name: db.Spec.TLSSecret}, tls)
 	if apierrors.IsNotFound(err) { // No Prune, so every child stays as it is.
-		return rollout.Status{Phase: rollout.Progressing, Reason: "SecretMissing", Message: err.Error()}, 0, nil
+		return rollout.ReplaceResult{Status: rollout.Status{Phase: rollout.Progressing, Reason: "SecretMissing", Message: err.Error()}}, nil
 	}
 	if err != nil {
-		return rollout.Status{}, 0, err
+		return rollout.ReplaceResult{}, err
 	}
 	tlsDigest, err := informer.Digest(nil, informer.OnlyKeys(tls, corev1.TLSCertKey, corev1.TLSPrivateKeyKey))
 	if err != nil {
-		return rollout.Status{}, 0, err
+		return rollout.ReplaceResult{}, err
 	}
 
 	applyChildren(ctx, set, db, tlsDigest)
 	report, err := set.Prune(ctx) // After a failed Apply it deletes nothing, and returns that error.
 	if err != nil {
-		return rollout.Status{}, 0, err
+		return rollout.ReplaceResult{}, err
 	}
-	return r.rollOut(ctx, report.Objects())
+	return rollout.ReplaceNextOfAll(ctx, r.clientset, report.Objects(), rollout.ReplaceOptions{Order: primaryLast})
 }
 
-// rollOut replaces the StatefulSet's next outdated pod, and gives one verdict on all the children.
-func (r *reconciler) rollOut(ctx context.Context, objects []apply.Object) (_ rollout.Status, retryAfter time.Duration, _ error) {
-	status, err := rollout.StatusOfAll(objects, rollout.StatusOptions{Check: func(child runtime.Object) (rollout.Status, error) {
-		set, ok := child.(*appsv1.StatefulSet)
-		if !ok {
-			return rollout.StatusOf(child)
-		}
-		next, err := rollout.ReplaceNext(ctx, r.clientset, set, rollout.ReplaceOptions{Order: primaryLast})
-		retryAfter = next.RetryAfter
-		return next.Status, err
-	}})
-	return status, retryAfter, err
-}
-
-// primaryLast keeps a rollout to one failover. It goes by a label that the database's failover agent is to keep on the primary.
-func primaryLast(a, b *corev1.Pod) int {
-	rank := map[string]int{"primary": 1}
-	return rank[a.Labels["example.com/role"]] - rank[b.Labels["example.com/role"]]
-}
+// primaryLast keeps a rollout to one failover.
+func primaryLast(a, b *corev1.Pod) int { return cmp.Compare(a.Labels[Primary], b.Labels[Primary]) }
 
 // applyChildren leaves its errors to the Set, which collects them for Prune.
 func applyChildren(ctx context.Context, set *children.Set, db *Database, tlsDigest string) {

@@ -200,9 +200,9 @@ func TestThePrimaryIsReplacedLast(t *testing.T) {
 	set := get(f, "orders", &appsv1.StatefulSet{})
 	set.Status = appsv1.StatefulSetStatus{ObservedGeneration: set.Generation, Replicas: 2, ReadyReplicas: 2, UpdateRevision: "new"}
 	require.NoError(t, f.Status().Update(t.Context(), set))
-	for name, role := range map[string]string{"orders-0": "replica", "orders-1": "primary"} {
+	for name, isPrimary := range map[string]string{"orders-0": "false", "orders-1": "true"} {
 		pod := &corev1.Pod{ObjectMeta: named(name)}
-		pod.Labels = labels.Merge(set.Spec.Template.Labels, labels.Set{"example.com/role": role})
+		pod.Labels = labels.Merge(set.Spec.Template.Labels, labels.Set{Primary: isPrimary})
 		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}}}}
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 		_, err := f.reconciler.clientset.CoreV1().Pods("shop").Create(t.Context(), pod, metav1.CreateOptions{})

@@ -24,12 +24,12 @@ func Setup(mgr ctrl.Manager) error {
 	observe := ctrlruntime.Observers(ctrlruntime.Events(mgr.GetEventRecorder(FieldManager)), ctrlruntime.Metrics(FieldManager))
 	applier, err := children.New(ctrlruntime.FromManager(mgr), children.Options{FieldManager: FieldManager, Kinds: kinds, Observe: observe})
 	secrets, secretsErr := ctrlruntime.NewReferenced(mgr, enqueue.Reference[*Database, *corev1.Secret]{Targets: tlsSecretOf}, ctrlruntime.ReferencedOptions{})
-	clientset, clientsetErr := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err := errors.Join(err, secretsErr, clientsetErr); err != nil {
+	if err := errors.Join(err, secretsErr); err != nil {
 		return err
 	}
-	return ctrl.NewControllerManagedBy(mgr).For(&Database{}).WatchesRawSource(ctrlruntime.Children(mgr, applier, &Database{})).
-		WatchesRawSource(secrets).Complete(&reconciler{mgr.GetClient(), clientset, secrets, applier})
+	return ctrl.NewControllerManagedBy(mgr).For(&Database{}).
+		WatchesRawSource(ctrlruntime.Children(mgr, applier, &Database{})).WatchesRawSource(secrets).
+		Complete(&reconciler{mgr.GetClient(), kubernetes.NewForConfigOrDie(mgr.GetConfig()), secrets, applier})
 }
 
 // kinds has every kind that is, or once was, a child.

@@ -81,8 +81,8 @@ func testDatabase(t *testing.T, program string) {
 	t.Log("the primary is replaced last")
 	podUID := func(name string) string { return get("pod/"+name, ".metadata.uid") }
 	primary, replica := podUID("orders-1"), podUID("orders-0")
-	s.kubectl("label", "pod/orders-1", "example.com/role=primary")
-	s.kubectl("create", "poddisruptionbudget", "primary", "--selector=example.com/role=primary", "--min-available=1")
+	s.kubectl("label", "pod/orders-1", "example.com/primary=true")
+	s.kubectl("create", "poddisruptionbudget", "primary", "--selector=example.com/primary=true", "--min-available=1")
 	edit(`{"image":"postgres:17.4"}`)
 	s.awaitReady("orders", metav1.ConditionFalse, "pod orders-1 may not be evicted yet")
 	assert.Equal(t, primary, podUID("orders-1"))
