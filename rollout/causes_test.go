@@ -241,3 +241,72 @@ func TestExplainPodsPicksTheNewRevisionsPods(t *testing.T) {
 	_, err = rollout.ExplainPods((*appsv1.Deployment)(nil), cache)
 	assert.ErrorContains(t, err, "is nil")
 }
+
+func TestAContainerThatOutlivesTheWorkIsNamed(t *testing.T) {
+	running := func(name string) corev1.ContainerStatus {
+		return corev1.ContainerStatus{Name: name, Ready: true, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
+	}
+	p := pod(job(), "a", "", reported)
+	p.Status.Phase, p.Status.Conditions[0].Message = corev1.PodRunning, "containers with unready status: [app]"
+	p.Status.InitContainerStatuses = []corev1.ContainerStatus{exited("setup", "Completed", 0), running("sidecar")}
+	p.Status.ContainerStatuses = []corev1.ContainerStatus{exited("app", "Completed", 0), running("proxy")}
+	const want = `container "proxy" is still running after another has succeeded`
+	for _, p.Spec.RestartPolicy = range []corev1.RestartPolicy{corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure} {
+		got := onlyCause(t, job(), p)
+		assert.Contains(t, got.Message, want)
+		assert.NotContains(t, got.Message, "app")
+		assert.False(t, got.Hopeless)
+		s, err := rollout.StatusOf(toUnstructured(t, p))
+		require.NoError(t, err)
+		assert.Contains(t, s.Message, want)
+	}
+	p.Spec.RestartPolicy = corev1.RestartPolicyAlways
+	assert.NotContains(t, onlyCause(t, p).Message, "proxy", "this pod is not meant to end")
+}
+
+func TestACrashLoopIsJudgedByItsLengthWhateverTheBackOff(t *testing.T) {
+	start := time.Now().Add(-72 * time.Hour)
+	for _, c := range []struct {
+		restarts int32
+		age      time.Duration
+		backOff  string
+		hopeless bool
+	}{
+		{3, 7 * time.Second, "1s", false},
+		{12, 25 * time.Second, "1s", false},
+		{20, 45 * time.Second, "1s", true},
+		{500, 20 * time.Minute, "1s", true},
+		{40, 20 * time.Minute, "30s", true},
+		{3, 35 * time.Second, "40s", true},
+		{2, 5 * time.Minute, "20s", false},
+		{5, 48 * time.Hour, "1s", false},
+	} {
+		p := pod(job(), "a", "", crashing("Error", 1, c.restarts), reported)
+		status := &p.Status.ContainerStatuses[0]
+		last := status.LastTerminationState.Terminated
+		p.Status.StartTime, status.State.Waiting.Message = new(metav1.NewTime(start)), "back-off "+c.backOff+" restarting failed container"
+		last.StartedAt, last.FinishedAt = metav1.NewTime(start.Add(c.age-time.Second)), metav1.NewTime(start.Add(c.age))
+		assert.Equal(t, c.hopeless, onlyCause(t, p).Hopeless, "%+v", c)
+		status.State = status.LastTerminationState
+		assert.Equal(t, c.hopeless, onlyCause(t, p).Hopeless, "before its back-off: %+v", c)
+	}
+}
+
+func TestAnImageVolumeIsNotTakenForTheContainersImage(t *testing.T) {
+	withVolume := func(p *corev1.Pod) {
+		p.Spec.Volumes = []corev1.Volume{{Name: "model", VolumeSource: corev1.VolumeSource{Image: &corev1.ImageVolumeSource{Reference: "model:9"}}}}
+	}
+	backOff := waiting("ImagePullBackOff", `Back-off pulling image "model:9": ErrImagePull: not found`)
+	a, b := pod(job(), "a", "", withVolume, backOff), pod(job(), "b", "", withVolume, waiting("ErrImagePull", "not found"))
+	for _, p := range []*corev1.Pod{a, b, pod(job(), "c", "", backOff)} {
+		got := onlyCause(t, p)
+		assert.Equal(t, rollout.ReasonImagePull, got.Reason)
+		assert.NotContains(t, got.Message, "app:2")
+		s, err := rollout.StatusOf(toUnstructured(t, p))
+		require.NoError(t, err)
+		assert.Contains(t, s.Message, got.Message)
+	}
+	got := onlyCause(t, job(), a, b)
+	assert.Contains(t, got.Message, `"model:9"`)
+	assert.True(t, got.Hopeless)
+}

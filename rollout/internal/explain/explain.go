@@ -189,7 +189,7 @@ var generatedName = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12
 func groupKey(c podcause.Cause, pod *corev1.Pod) string {
 	if c.IsImagePull() {
 		// A pull that fails alternates between an error and a back-off, so only the image counts.
-		statement, _, _ := strings.Cut(c.Message, `": `)
+		statement, _, _ := strings.Cut(c.Message, ": ")
 		return statement
 	}
 	key := c.Message

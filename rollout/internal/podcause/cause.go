@@ -39,7 +39,7 @@ func Of(pod *corev1.Pod, events []*corev1.Event) Cause {
 	return cmp.Or(probeCause(pod, time.Now()), eventCause(pod, events), remainingCause(pod))
 }
 
-// FromStatus is the part of [Of] that needs neither the spec nor the time.
+// FromStatus is the part of [Of] that does not need the time, and of the spec only the volumes and the restart policy.
 func FromStatus(pod *corev1.Pod, events []*corev1.Event) Cause {
 	if pod.Status.Phase == corev1.PodFailed {
 		return New("PodFailed", false, "failed", FailureMessage(pod))
@@ -54,7 +54,7 @@ func FromStatus(pod *corev1.Pod, events []*corev1.Event) Cause {
 			return cause
 		}
 	}
-	return Cause{}
+	return lingeringCause(pod)
 }
 
 // IsStarting reports whether the pod is on its way, and nothing is known to be wrong.

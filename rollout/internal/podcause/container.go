@@ -12,14 +12,11 @@ import (
 
 func containerCause(pod *corev1.Pod, c corev1.ContainerStatus, events []*corev1.Event) Cause {
 	who := fmt.Sprintf("container %q ", c.Name)
-	var waiting corev1.ContainerStateWaiting
-	if c.State.Waiting != nil {
-		waiting = *c.State.Waiting
-	}
+	waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
 	switch waiting.Reason {
 	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull",
 		"RegistryUnavailable", "ImageInspectError", "SignatureValidationFailed":
-		return imageCause(c, events)
+		return imageCause(pod, c, events)
 	case "CreateContainerConfigError":
 		// The complaints about runAsNonRoot end with the names of the pod and the container.
 		message, _, _ := strings.Cut(waiting.Message, " (pod: ")
@@ -47,14 +44,20 @@ func mentions(message string, phrases ...string) bool {
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
 }
 
-func imageCause(c corev1.ContainerStatus, events []*corev1.Event) Cause {
+func imageCause(pod *corev1.Pod, c corev1.ContainerStatus, events []*corev1.Event) Cause {
 	state, message := c.State.Waiting.Reason, c.State.Waiting.Message
 	if omitsPullError(message) {
 		message = cmp.Or(pullErrorIn(events, message), message)
 	}
 	hopeless := state == "InvalidImageName" || state == "ErrImageNeverPull" ||
 		state == "ImagePullBackOff" && !omitsPullError(message) && !isTransientPullError(message)
-	return New("ImagePull", hopeless, fmt.Sprintf("container %q cannot pull image %q", c.Name, c.Image), state, message)
+	// The kubelet reports an image volume's failure on the container. Its own message then names the image.
+	image := fmt.Sprintf("image %q", c.Image)
+	if slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Image != nil }) ||
+		strings.HasPrefix(c.State.Waiting.Message, backOffPrefix) && !strings.Contains(c.State.Waiting.Message, image) {
+		image = "an image"
+	}
+	return New("ImagePull", hopeless, fmt.Sprintf("container %q cannot pull %s", c.Name, image), state, message)
 }
 
 const backOffPrefix = "Back-off pulling image "
@@ -89,11 +92,9 @@ func isTransientPullError(message string) bool {
 }
 
 const (
-	// hopelessRestarts is how often a container must have been restarted for its
-	// crash loop to be more than a wait for something that it depends on.
-	hopelessRestarts = 3
-	// hopelessBackOff is the kubelet's back-off after that many restarts in a row.
-	hopelessBackOff = 40 * time.Second
+	// A crash loop must have this many restarts, and have lasted this long, to be more
+	// than a wait for something that the container depends on.
+	hopelessRestarts, hopelessAfter = 3, 30 * time.Second
 	// stableRun is how long a container must run for the kubelet to forget its crashes.
 	stableRun = 10 * time.Minute
 
@@ -126,29 +127,42 @@ func crashed(t *corev1.ContainerStateTerminated) bool {
 	return t != nil && t.ExitCode != 0 && t.Reason != restartingAll && t.Reason != "ContainerStatusUnknown"
 }
 
-// keepsCrashing reports whether the restarts are recent. Their count never falls,
-// so in an old pod it may be of crashes long ago.
+// keepsCrashing reports whether the crash loop has lasted long enough to be hopeless. The count of
+// restarts never falls, so an old pod must have one for each minute of its life.
 func keepsCrashing(pod *corev1.Pod, c corev1.ContainerStatus, last *corev1.ContainerStateTerminated) bool {
 	if c.RestartCount < hopelessRestarts || ranStably(last) || ranStably(c.LastTerminationState.Terminated) {
 		return false
 	}
-	isOld := pod.Status.StartTime != nil && last.FinishedAt.Sub(pod.Status.StartTime.Time) > stableRun
-	backOff, known := backOffOf(c)
-	return !isOld || !known || backOff >= hopelessBackOff
+	// A node can keep the back-off short, so only a long one proves anything.
+	if pod.Status.StartTime == nil || backOffOf(c) > hopelessAfter {
+		return true
+	}
+	age := last.FinishedAt.Sub(pod.Status.StartTime.Time)
+	return age >= hopelessAfter && (age <= stableRun || age.Minutes() <= float64(c.RestartCount))
 }
 
 func ranStably(t *corev1.ContainerStateTerminated) bool {
 	return t != nil && !t.StartedAt.IsZero() && t.FinishedAt.Sub(t.StartedAt.Time) > stableRun
 }
 
-// backOffOf reads "back-off 40s restarting failed container".
-func backOffOf(c corev1.ContainerStatus) (time.Duration, bool) {
-	if c.State.Waiting == nil {
-		return 0, false
+// backOffOf reads "back-off 40s restarting failed container", and gives 0 for any other message.
+func backOffOf(c corev1.ContainerStatus) time.Duration {
+	word, _, _ := strings.Cut(strings.TrimPrefix(cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{}).Message, "back-off "), " ")
+	d, _ := time.ParseDuration(word)
+	return d
+}
+
+// lingeringCause names a container, such as an injected proxy, that keeps a pod from ending after another has succeeded.
+func lingeringCause(pod *corev1.Pod) Cause {
+	all := pod.Status.ContainerStatuses
+	running := slices.IndexFunc(all, func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
+	if running < 0 || pod.Spec.RestartPolicy == corev1.RestartPolicyAlways ||
+		!slices.ContainsFunc(all, func(c corev1.ContainerStatus) bool {
+			return c.State.Terminated != nil && c.State.Terminated.ExitCode == 0
+		}) {
+		return Cause{}
 	}
-	word, _, _ := strings.Cut(strings.TrimPrefix(c.State.Waiting.Message, "back-off "), " ")
-	d, err := time.ParseDuration(word)
-	return d, err == nil
+	return New("PodNotReady", false, fmt.Sprintf("container %q is still running after another has succeeded", all[running].Name))
 }
 
 // FailureMessage says why a pod in the Failed phase got there.
