@@ -187,6 +187,11 @@ func TestBuiltInKindsThatSayTheyAreNotInEffect(t *testing.T) {
 		`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler}`:                                                               "Complete Exists",
 		`{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {annotations:
 		  {autoscaling.alpha.kubernetes.io/conditions: '[{"type":"AbleToScale","status":"False"}]'}}}`: "Progressing NotReady",
+		`{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {generation: 2}, status: {observedGeneration: 1}}`:       "Progressing NotObserved",
+		`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {generation: 2}, status: {observedGeneration: 1}}`:       "Progressing NotObserved",
+		`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {generation: 2}, status: {observedGeneration: 1}}`:                "Progressing NotObserved",
+		`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {generation: 2}, status: {observedGeneration: 2}}`:       "Complete Exists",
+		`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {generation: 1}, status: {observedGeneration: 0}}`:                "Complete Exists",
 		`{apiVersion: certificates.k8s.io/v1, kind: CertificateSigningRequest, status: {conditions: [{type: Denied, status: "True"}]}}`: "Failed Failed",
 		fmt.Sprintf(readyPod, "", `{type: PodResizePending, status: "True", reason: Infeasible}`):                                       "Progressing Resizing",
 		fmt.Sprintf(readyPod, "resize: Infeasible,", ""):                                                                                "Progressing Resizing",

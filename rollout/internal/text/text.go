@@ -19,7 +19,7 @@ const NotObserved = "the controller has not yet seen the latest spec"
 // Line makes text from the cluster safe to print: one line of valid UTF-8 and
 // bounded length, with control and formatting characters spelt as Go escapes.
 func Line(s string) string {
-	if len(s) <= MaxLine && isPlain(s) {
+	if len(s) <= MaxLine && !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return s
 	}
 	s = strings.TrimSpace(s)
@@ -37,25 +37,15 @@ func spaceToBlank(r rune) rune {
 	return r
 }
 
-func isPlain(s string) bool {
-	for i := range len(s) {
-		if s[i] < ' ' || s[i] > '~' {
-			return false
-		}
-	}
-	return true
-}
-
 // Detail joins a statement and those of its details that are not empty, with
 // colons, into one Line.
 func Detail(statement string, details ...string) string {
-	parts := []string{statement}
 	for _, d := range details {
 		if d != "" {
-			parts = append(parts, d)
+			statement += ": " + d
 		}
 	}
-	return Line(strings.Join(parts, ": "))
+	return Line(statement)
 }
 
 // Count gives "1 pod" or "2 pods".

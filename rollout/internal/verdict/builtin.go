@@ -77,47 +77,40 @@ func crdStatus(crd *apiextensionsv1.CustomResourceDefinition) (reason, message s
 }
 
 func apiServiceStatus(service *apiregistrationv1.APIService) (reason, message string) {
-	var why string
+	var available apiregistrationv1.APIServiceCondition
 	for _, c := range service.Status.Conditions {
-		if c.Type != apiregistrationv1.Available {
-			continue
+		if c.Type == apiregistrationv1.Available {
+			available = c
 		}
-		if c.Status == apiregistrationv1.ConditionTrue {
-			return "Available", "the API is available"
-		}
-		why = c.Message
 	}
-	return "Unavailable", text.Detail("the API is not available", why)
+	if available.Status == apiregistrationv1.ConditionTrue {
+		return "Available", "the API is available"
+	}
+	return "Unavailable", text.Detail("the API is not available", available.Message)
 }
 
-// A conditionRule serves a built-in kind that is in effect as soon as it exists,
-// unless one condition says otherwise.
-type conditionRule struct {
-	conditionType string
-	// good is the status that the condition has, if it is there, when all is well.
-	good   metav1.ConditionStatus
-	reason string
-}
-
-// conditionRulesFor needs only the kind's name, which no other built-in kind has.
-func conditionRulesFor(kind string) []conditionRule {
+// conditionStatus serves a built-in kind that is in effect as soon as it exists, unless its status
+// says otherwise. It needs only the kind's name, which no other built-in kind has.
+func conditionStatus(kind string, r *field.Reader, content map[string]any) (reason, message string) {
+	// Whether a controller reports the generation at all depends on the release, and on the cluster.
+	if observed := r.Int64(r.Map(content, "status"), "observedGeneration"); observed != 0 && observed < r.Int64(r.Map(content, "metadata"), "generation") {
+		return "NotObserved", text.NotObserved
+	}
+	var conditionTypes []string
+	reason, good := "NotReady", metav1.ConditionTrue
 	switch kind {
 	case "Node", "ServiceCIDR":
-		return []conditionRule{{"Ready", metav1.ConditionTrue, "NotReady"}}
+		conditionTypes = []string{"Ready"}
 	case "HorizontalPodAutoscaler":
-		return []conditionRule{{"AbleToScale", metav1.ConditionTrue, "NotReady"}}
+		conditionTypes = []string{"AbleToScale"}
 	case "FlowSchema":
-		return []conditionRule{{"Dangling", metav1.ConditionFalse, "NotReady"}}
+		conditionTypes, good = []string{"Dangling"}, metav1.ConditionFalse
 	case "CertificateSigningRequest":
-		return []conditionRule{{"Denied", metav1.ConditionFalse, "Failed"}, {"Failed", metav1.ConditionFalse, "Failed"}}
+		reason, conditionTypes, good = "Failed", []string{"Denied", "Failed"}, metav1.ConditionFalse
 	}
-	return nil
-}
-
-func conditionStatus(kind string, r *field.Reader, content map[string]any) (reason, message string) {
-	for _, rule := range conditionRulesFor(kind) {
-		if c := meta.FindStatusCondition(readConditions(r, content), rule.conditionType); c != nil && c.Status != rule.good {
-			return rule.reason, text.Detail(c.Type+" is "+string(c.Status), cmp.Or(c.Message, c.Reason))
+	for _, conditionType := range conditionTypes {
+		if c := meta.FindStatusCondition(readConditions(r, content), conditionType); c != nil && c.Status != good {
+			return reason, text.Detail(c.Type+" is "+string(c.Status), cmp.Or(c.Message, c.Reason))
 		}
 	}
 	return "Exists", "it exists"

@@ -122,7 +122,7 @@ func judgeContent(gk schema.GroupKind, content map[string]any) (reason, message 
 	case workload == kinds.Job:
 		reason, message, pods = jobStatus(decode[batchv1.Job](&r, content, "completions", "suspend"))
 	case workload == kinds.Pod:
-		reason, message = podStatus(decode[corev1.Pod](&r, content, "restartPolicy"))
+		reason, message = podStatus(decode[corev1.Pod](&r, content, "restartPolicy", "volumes"))
 	case kinds.IsClaim(gk):
 		reason, message = claimStatus(decode[corev1.PersistentVolumeClaim](&r, content, "resources"))
 	case gk == schema.GroupKind{Kind: "Service"}:
@@ -150,7 +150,7 @@ func decode[T any](r *field.Reader, content map[string]any, specFields ...string
 }
 
 // groupKindOfType finds the kind of a typed object without a scheme, which would
-// bring in the clients. hasRules is false for a built-in kind that only has to exist.
+// bring in the clients. hasRules is false for a built-in kind that has no status.
 func groupKindOfType(obj runtime.Object) (gk schema.GroupKind, hasRules bool) {
 	t := reflect.Indirect(reflect.ValueOf(obj)).Type()
 	if !object.IsBuiltInType(t) {
@@ -161,14 +161,13 @@ func groupKindOfType(obj runtime.Object) (gk schema.GroupKind, hasRules bool) {
 	}
 	// The import path ends in the first word of the group, and the version.
 	gk = schema.GroupKind{Group: path.Base(path.Dir(t.PkgPath())), Kind: t.Name()}
-	switch {
-	case gk.Kind == kinds.CRD || gk.Kind == kinds.APIService:
+	if gk.Kind == kinds.CRD || gk.Kind == kinds.APIService {
 		gk.Group += ".k8s.io"
-		return gk, true
-	case conditionRulesFor(gk.Kind) != nil:
-		return schema.GroupKind{Kind: gk.Kind}, true
+	} else if kinds.Workload(gk) == "" {
+		gk.Group = "" // the remaining rules need only the kind's name
 	}
-	return gk, kinds.Workload(gk) != ""
+	_, hasRules = t.FieldByName("Status")
+	return gk, hasRules
 }
 
 // IsList reports whether obj is a list, and not one object.
