@@ -113,11 +113,13 @@ func TestAGuessHoldsBackButNeverOutranksReady(t *testing.T) {
 	for fields, want := range map[string]string{
 		`state: Frobnicating`:                                        "Progressing NotReady",
 		`state: WaitingForEvents`:                                    "Progressing NotReady",
-		`state: NoChanges`:                                           "Progressing NotReady",
+		`state: Stopped`:                                             "Progressing NotReady",
 		`state: Unsynced`:                                            "Progressing NotReady",
 		`state: NOTREADY`:                                            "Progressing NotReady",
 		`state: INPROGRESS`:                                          "Progressing NotReady",
 		`state: Abnormal`:                                            "Progressing Degraded",
+		`workerNodes: 3, readyWorkerNodes: 2`:                        "Progressing NotReady",
+		`totalNodes: 3, nodesHealthy: 2`:                             "Progressing NotReady",
 		`replicas: 3, availableReplicas: 2`:                          "Progressing NotReady",
 		`desiredNumberScheduled: 3, numberReady: 2`:                  "Progressing NotReady",
 		`desiredNumberScheduled: 3, updatedNumberScheduled: 2`:       "Progressing NotReady",
@@ -134,7 +136,7 @@ func TestAGuessHoldsBackButNeverOutranksReady(t *testing.T) {
 		`run: {failed: true}`:                                        "Progressing Degraded",
 		`racks: {a: {members: 3, readyMembers: 1}}`:                  "Progressing NotReady",
 		`currentHealthy: 1, numberUnavailable: 1`:                    "Progressing NotReady",
-		`desired: 2, succeeded: 1`:                                   "Progressing NotReady",
+		`desired: 2, ready: 1`:                                       "Progressing NotReady",
 		`currentVersion: "1", targetVersion: "2"`:                    "Progressing NotReady",
 		`gates: [{conditions: [{type: Admitted, status: "False"}]}]`: "Progressing NotReady",
 	} {
@@ -146,6 +148,7 @@ func TestAGuessHoldsBackButNeverOutranksReady(t *testing.T) {
 func TestWhatIsNotAGuessAtTrouble(t *testing.T) {
 	for _, fields := range []string{
 		`state: Watching`, `state: CompletedWithWarning`, `readyToUse: true`, `updateAvailable: false`, `error: ""`, `errorCount: 3`,
+		`lag: -1`, `total: 9, succeeded: 8`, `backupAvailable: false`, `backupStatus: Suspended`, `replica: {state: Following}`,
 		`state: Notified`, `ipsAvailable: 1, totalIps: 2`, `desiredNumberScheduled: 3, numberReady: 3`,
 		`failureDomains: [a]`, `desiredState: Stopped`, `lastRun: {phase: Failed}`, `history: [{state: Failed}]`,
 		`members: 3, readyMembers: 3`, `maxUnavailable: 1`, `bytesAvailable: 1, bytesTotal: 2`, `currentVersion: "2", targetVersion: "2"`,
@@ -180,4 +183,89 @@ status:
 	assert.Equal(t, "Progressing NotObserved", verdictOn(t, "spec: {parentRefs: [{name: new}, {name: old}]}"+parents))
 	assert.Equal(t, "Complete Ready", verdictOn(t,
 		`status: {conditions: [{type: Ready, status: "False", observedGeneration: 1}, {type: Ready, status: "True", observedGeneration: 2}]}`))
+}
+
+func TestANegatedConditionMeansTheOpposite(t *testing.T) {
+	for kind, whenFalse := range map[string]string{
+		"NoErrors":           "Progressing Degraded",
+		"NoReconcileErrors":  "Progressing Degraded",
+		"CatalogHasNoErrors": "Progressing Degraded",
+		"NotDegraded":        "Progressing Degraded",
+		"NoPendingChanges":   "Progressing NotReady",
+		"NoWarnings":         "Complete NothingPending",
+		"NoConflicts":        "Complete NothingPending",
+		"RestartNotRequired": "Complete NothingPending",
+	} {
+		assert.Equal(t, "Complete NothingPending", verdictOn(t, `status: {conditions: [{type: `+kind+`, status: "True"}]}`), kind)
+		assert.Equal(t, "Complete Ready", verdictOn(t, `status: {ready: true, conditions: [{type: `+kind+`, status: "True"}]}`), kind)
+		assert.Equal(t, whenFalse, verdictOn(t, `status: {conditions: [{type: `+kind+`, status: "False"}]}`), kind)
+	}
+	for _, kind := range []string{"PodsNotReady", "NoReplicasAvailable", "SecretNotFound", "FailedNotRecoverable", "OutOfSync"} {
+		assert.Contains(t, verdictOn(t, `status: {conditions: [{type: `+kind+`, status: "True"}]}`), "Progressing", kind)
+	}
+}
+
+func TestANameIsReadAsEnglish(t *testing.T) {
+	for phase, names := range map[string][]string{
+		"Complete": {
+			"ProvisioningSucceeded", "RollingUpgradeComplete", "NetworkingReady", "RoutingConfigured", "ScalingActive",
+			"FailureDomainsReady", "ContinuousArchiving", "NoChanges", "NoUpdateAvailable", "NotApplicable",
+		},
+		"Progressing": {"WaitingForReady", "ScalingToReady", "BecomingReady", "PartiallyReady", "NoPodsReady", "NotYetReady", "ScalingUp", "Rebalancing"},
+	} {
+		for _, name := range names {
+			assert.Contains(t, verdictOn(t, "status: {state: "+name+"}"), phase, name)
+			assert.Contains(t, verdictOn(t, `status: {conditions: [{type: `+name+`, status: "True"}]}`), phase, name)
+		}
+	}
+	assert.Equal(t, "Progressing NotReady", verdictOn(t, `status: {state: "Provisioning: 0/3 ready"}`))
+	assert.Equal(t, "Progressing NotReady", verdictOn(t, `status: {conditions: [{type: NetworkingReady, status: "False"}]}`))
+	assert.Equal(t, "Complete NothingPending", verdictOn(t, `status: {conditions: [{type: UpgradeAvailable, status: "False"}]}`))
+}
+
+func TestAnEntryDoesNotHoldUpAnObjectWhoseConditionsAreGood(t *testing.T) {
+	for _, entries := range []string{
+		`resources: [{name: a, unavailableReplicas: 1}]`,
+		`resources: [{name: a, health: {status: Unknown}}]`,
+		`resources: [{conditions: [{type: Ready, status: "False"}]}]`,
+		`clusters: {a: {state: Pending}}`,
+	} {
+		assert.Contains(t, verdictOn(t, "status: {"+entries+"}"), "Progressing", entries)
+		for _, kind := range []string{"Synced", "ResourcesUpToDate", "Propagated"} {
+			assert.Contains(t, verdictOn(t, "status: {"+entries+", conditions: [{type: "+kind+`, status: "True"}]}`), "Complete", entries)
+		}
+	}
+	assert.Equal(t, "Progressing Degraded", verdictOn(t, `status: {sync: {state: Failed}, conditions: [{type: Accepted, status: "True"}]}`), "this is no entry")
+}
+
+func TestTheLastConditionOfATypeDecides(t *testing.T) {
+	const earlier, later = `lastTransitionTime: "2026-01-01T00:00:00Z"`, `lastTransitionTime: "2026-01-01T00:00:01Z"`
+	for conditions, want := range map[string]string{
+		`{type: Ready, status: Unknown}, {type: Ready, status: "True"}`:                                               "Complete Ready",
+		`{type: Ready, status: "True"}, {type: Ready, status: "False"}`:                                               "Progressing NotReady",
+		`{type: Failed, status: "True"}, {type: Failed, status: "False"}`:                                             "Complete NothingPending",
+		`{type: Ready, status: Unknown, ` + later + `}, {type: Ready, status: "True"}`:                                "Complete Ready",
+		`{type: Ready, status: Unknown, ` + later + `}, {type: Ready, status: "True", ` + later + `}`:                 "Complete Ready",
+		`{type: Ready, status: "False", ` + later + `}, {type: Ready, status: "True", ` + earlier + `}`:               "Progressing NotReady",
+		`{type: Ready, status: "False", observedGeneration: 2}, {type: Ready, status: "True", observedGeneration: 1}`: "Progressing NotReady",
+	} {
+		assert.Equal(t, want, verdictOn(t, "status: {conditions: ["+conditions+"]}"), conditions)
+		assert.Equal(t, want, verdictOn(t, "status: {parents: [{conditions: ["+conditions+"]}]}"), conditions)
+	}
+}
+
+func TestGoodHealthDoesNotOutrankThePhase(t *testing.T) {
+	for _, health := range []string{"health: green", "health: {status: Healthy}", "healthy: true"} {
+		for phase, want := range map[string]string{
+			"ApplyingChanges": "Progressing NotReady",
+			"Frobnicating":    "Progressing NotReady",
+			"Stalled":         "Progressing Degraded",
+			"Stuck":           "Progressing Degraded",
+			"Failed":          "Progressing Degraded",
+			"Running":         "Complete Ready",
+			"Ready":           "Complete Ready",
+		} {
+			assert.Equal(t, want, verdictOn(t, "status: {phase: "+phase+", "+health+"}"), "%s, %s", phase, health)
+		}
+	}
 }

@@ -10,21 +10,44 @@ import (
 )
 
 type condition struct {
-	kind, status, reason, message string
+	kind, status, reason, message, since string
 	// stale is set when the condition says that it is about an earlier spec.
 	stale bool
 }
 
-func (f *findings) readConditions(status map[string]any, generation int64) {
-	own := withoutSuperseded(conditionsOf(status, generation))
+// conditionsOf gives one condition of each type, since some controllers append to the list.
+func conditionsOf(holder map[string]any, generation int64) []condition {
+	var all []condition
+	index := map[string]int{}
+	for _, item := range list(holder["conditions"]) {
+		m := object(item)
+		observed, _ := field.Integer(m["observedGeneration"])
+		c := condition{str(m["type"]), str(m["status"]), str(m["reason"]), str(m["message"]), str(m["lastTransitionTime"]), observed > 0 && observed < generation}
+		if status, ok := m["status"].(bool); ok { // an unquoted True in YAML
+			c.status = either(status, "True", "False")
+		}
+		if i, seen := index[c.kind]; seen {
+			all[i] = either(c.isOlderThan(all[i]), all[i], c)
+		} else if c.kind != "" {
+			index[c.kind], all = len(all), append(all, c)
+		}
+	}
+	return all
+}
+
+// isOlderThan goes by the generation, and then by the time, whose format sorts as text.
+func (c condition) isOlderThan(other condition) bool {
+	return either(c.stale == other.stale, c.since != "" && c.since < other.since, c.stale)
+}
+
+func (f *findings) readConditions(own []condition) {
 	for _, c := range own {
 		f.addCondition(c, c.signal())
 	}
 	// With no condition that sums up, those about parts and steps decide, such
 	// as DatabaseReady being false or Pending being true.
 	for _, c := range own {
-		s := classify(c.kind)
-		if !f.has(Ready) && (s == Ready && c.is("False") || s == NotReady && c.is("True") && c.kind != "Progressing") {
+		if s, holds, fails := c.statement(); !f.has(Ready) && (s == Ready && fails || s == NotReady && holds && c.kind != "Progressing") {
 			f.addCondition(c, NotReady)
 		}
 	}
@@ -36,16 +59,6 @@ func (f *findings) readConditions(status map[string]any, generation int64) {
 
 func allStale(conditions []condition) bool {
 	return !slices.ContainsFunc(conditions, func(c condition) bool { return !c.stale })
-}
-
-// withoutSuperseded drops a stale condition if there is a current one of its type,
-// as when a controller appends conditions.
-func withoutSuperseded(conditions []condition) []condition {
-	current := map[string]bool{}
-	for _, c := range conditions {
-		current[c.kind] = current[c.kind] || !c.stale
-	}
-	return slices.DeleteFunc(conditions, func(c condition) bool { return c.stale && current[c.kind] })
 }
 
 func (f *findings) addCondition(c condition, s Signal) {
@@ -63,133 +76,60 @@ func (c condition) String() string {
 
 func (c condition) is(status string) bool { return strings.EqualFold(c.status, status) }
 
+// statement gives the signal of the type's words, and whether the condition affirms or denies it.
+// A negated type means the opposite: if NoErrors is true, Failure is denied.
+func (c condition) statement() (s Signal, holds, fails bool) {
+	words := split(c.kind)
+	i := slices.IndexFunc(words, func(word string) bool { return slices.Contains(negations, word) })
+	if i >= 0 && classify(strings.Join(words[:i], "_")) == none {
+		if negated := classify(strings.Join(words[i+1:], "_")); negated != none && negated != activity {
+			return negated, c.is("False"), c.is("True")
+		}
+	}
+	s = classify(c.kind)
+	return either(s == none && i < 0 && isStep(lastOf(words)), Accepted, s), c.is("True"), c.is("False")
+}
+
+// signal reads a condition of a well-known type, or one that states a failure.
 func (c condition) signal() Signal {
-	isTrue, isFalse := c.is("True"), c.is("False")
+	isTrue, hasFailed := c.is("True"), c.is("False") && classify(c.reason) == Failure
 	switch c.kind {
 	case "Ready", "Available", "Healthy", "Complete", "Completed":
 		return either(isTrue, Ready, NotReady)
 	case "Synced", "Accepted", "Programmed", "ResolvedRefs", "Reconciled", "Established":
 		return either(isTrue, Accepted, NotReady)
 	case "Succeeded":
-		if isFalse && classify(c.reason) == Failure {
-			return Failure
-		}
-		return either(isTrue, Ready, NotReady)
+		return either(hasFailed, Failure, either(isTrue, Ready, NotReady))
 	case "Progressing":
-		if isFalse && c.reason == "ProgressDeadlineExceeded" {
+		if c.is("False") && c.reason == "ProgressDeadlineExceeded" {
 			return Failure
-		}
-		if isFalse && classify(c.reason) == Failure {
-			return Degraded
 		}
 		// Some kinds follow Deployments, and leave this true when they finish.
 		finished := strings.HasSuffix(c.reason, "Available") || classify(c.reason) == Ready
-		return either(isTrue && !finished, Retrying, none)
-	}
-	if !isTrue {
-		return none
-	}
-	switch c.kind {
+		return either(hasFailed, Degraded, either(isTrue && !finished, Retrying, none))
 	case "Stalled":
-		return Stalled
-	case "Failed", "Failure", "Error":
-		return Failure
+		return either(isTrue, Stalled, none)
 	case "Reconciling":
-		return Retrying
-	case "Paused", "Suspended":
-		return Paused
+		return either(isTrue, Retrying, none)
+	case "Failed", "Failure", "Error", "Paused", "Suspended":
+		return either(isTrue, classify(c.kind), none)
 	}
 	// Such as ReconcileError: a part has failed, which may be tried again.
-	s := classify(c.kind)
-	return either(s == Failure || s == Degraded, Degraded, none)
+	s, holds, _ := c.statement()
+	return either(holds && (s == Failure || s == Degraded), Degraded, none)
 }
 
 // guess reads a condition of any type, at any depth, by the words of its type and reason.
 func (c condition) guess() Signal {
-	s, words := classify(c.kind), split(c.kind)
+	s, holds, fails := c.statement()
+	isGood := s == Ready || s == Accepted
 	switch {
 	case c.kind == "Progressing":
 		return c.signal()
-	case c.is("True"):
+	case holds:
 		return s
-	case c.is("False") && (s == none || s == Ready) && classify(c.reason) == Failure:
+	case fails && (isGood || s == none) && classify(c.reason) == Failure:
 		return Degraded
-	case s == Ready, s == none && len(words) > 0 && isStep(words[len(words)-1]) && !slices.ContainsFunc(words, isNegation):
-		return NotReady
 	}
-	return none
-}
-
-func conditionsOf(holder map[string]any, generation int64) []condition {
-	var all []condition
-	for _, item := range list(holder["conditions"]) {
-		m := object(item)
-		c := condition{kind: str(m["type"]), status: str(m["status"]), reason: str(m["reason"]), message: str(m["message"])}
-		// An unquoted True in YAML is a boolean.
-		switch m["status"] {
-		case true:
-			c.status = "True"
-		case false:
-			c.status = "False"
-		}
-		observed, _ := field.Integer(m["observedGeneration"])
-		c.stale = observed > 0 && observed < generation
-		if c.kind != "" {
-			all = append(all, c)
-		}
-	}
-	return all
-}
-
-// readParts reads the conditions that the Gateway API reports for each parent,
-// listener or ancestor. One of them failing does not settle the fate of the whole.
-func (f *findings) readParts(content, status map[string]any, generation int64) {
-	for _, key := range []string{"parents", "listeners", "ancestors"} {
-		parts := list(status[key])
-		anyCurrent := slices.ContainsFunc(parts, func(part any) bool { return !allStale(conditionsOf(object(part), generation)) })
-		named := partsNamedIn(content)
-		for _, part := range parts {
-			conditions := conditionsOf(object(part), generation)
-			// Controllers leave the entry of a parent behind when the spec drops it.
-			if anyCurrent && allStale(conditions) && !named[refOfPart(object(part))] {
-				continue
-			}
-			for _, c := range conditions {
-				s := c.signal()
-				f.addCondition(c, either(s == Failure || s == Stalled, Degraded, s))
-			}
-		}
-	}
-}
-
-// A partRef identifies a parent, a listener or the target of a policy.
-type partRef struct{ namespace, name, section string }
-
-func readPartRef(ref map[string]any) partRef {
-	return partRef{str(ref["namespace"]), str(ref["name"]), str(ref["sectionName"])}
-}
-
-// partsNamedIn gives the parts that the spec names. A controller may or may not
-// fill in a namespace that the spec leaves out, so each is there in both forms.
-func partsNamedIn(content map[string]any) map[partRef]bool {
-	spec, namespace := object(content["spec"]), str(object(content["metadata"])["namespace"])
-	named := map[partRef]bool{}
-	for _, item := range slices.Concat(list(spec["parentRefs"]), list(spec["listeners"]), list(spec["targetRefs"]), []any{spec["targetRef"]}) {
-		if ref := readPartRef(object(item)); ref.name != "" {
-			named[ref] = true
-			if ref.namespace == "" || ref.namespace == namespace {
-				named[partRef{"", ref.name, ref.section}], named[partRef{namespace, ref.name, ref.section}] = true, true
-			}
-		}
-	}
-	return named
-}
-
-func refOfPart(part map[string]any) partRef {
-	for _, key := range []string{"parentRef", "ancestorRef"} {
-		if ref := object(part[key]); ref != nil {
-			return readPartRef(ref)
-		}
-	}
-	return readPartRef(part)
+	return either(isGood, NotReady, none)
 }

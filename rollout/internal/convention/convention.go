@@ -8,8 +8,10 @@
 package convention
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/oarlock-go/oarlock/rollout/internal/field"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
@@ -19,18 +21,18 @@ import (
 func Judge(content map[string]any) (reason, message string) {
 	found := read(content)
 	because := func(signal Signal) string { return text.Line(found[signal]) }
+	isWell := found.has(Ready, Healthy)
 	switch {
 	case found.has(Unobserved):
 		return "NotObserved", text.NotObserved
 	case found.has(Stalled):
 		return "Stalled", because(Stalled)
-	case found.has(Failure) && (found.has(Ready) || found.has(Retrying)):
+	case found.has(Failure) && (isWell || found.has(Retrying)):
 		// A failure that the object itself contradicts must not end a wait.
 		return "Degraded", because(Failure)
 	case found.has(Failure):
 		return "Failed", because(Failure)
-	case found.has(Paused) && !found.has(Ready),
-		found.has(Paused) && found.has(NotReady):
+	case found.has(Paused) && (!isWell || found.has(NotReady)):
 		return "Suspended", because(Paused)
 	case found.has(Degraded):
 		return "Degraded", because(Degraded)
@@ -38,10 +40,8 @@ func Judge(content map[string]any) (reason, message string) {
 		return "Reconciling", because(Retrying)
 	case found.has(NotReady):
 		return "NotReady", because(NotReady)
-	case found.has(Ready):
-		return "Ready", because(Ready)
-	case found.has(Accepted):
-		return "Ready", because(Accepted)
+	case isWell || found.has(Accepted):
+		return "Ready", cmp.Or(because(Ready), because(Healthy), because(Accepted))
 	case isBlank(content["status"]):
 		return "NoStatus", "it has no status"
 	}
@@ -65,18 +65,32 @@ const (
 	unfinished        // a word that may mean that something is outstanding
 	activity          // an unknown word in -ing, which may mean work in progress
 	Ready             // the whole is in order
+	Healthy           // it is in good health, which does not say that the spec is in effect
 	Accepted          // a step on the way is in order
+	warning           // trouble, unless another word says more, as in "CompletedWithWarning"
 	signals
 )
 
 // findings holds the first evidence for each signal, as raw text.
 type findings [signals]string
 
-func (f *findings) has(s Signal) bool { return f[s] != "" }
+func (f *findings) has(anyOf ...Signal) bool {
+	return slices.ContainsFunc(anyOf, func(s Signal) bool { return f[s] != "" })
+}
 
 func (f *findings) add(s Signal, evidence string) {
 	if s != none && !f.has(s) {
 		f[s] = evidence
+	}
+}
+
+// guess adds what is only a guess, and so at worst Degraded.
+func (f *findings) guess(s Signal, evidence string) {
+	switch {
+	case s == Failure, s == Degraded, s == suspect, s == warning:
+		f.add(Degraded, evidence)
+	case s == Retrying, s == NotReady, s == unfinished, s == activity && !f.has(Accepted):
+		f.add(NotReady, evidence)
 	}
 }
 
@@ -88,45 +102,52 @@ func read(content map[string]any) findings {
 	if observed, ok := field.Integer(status["observedGeneration"]); ok && observed < generation {
 		f.add(Unobserved, "status.observedGeneration is behind")
 	}
-	f.readConditions(status, generation)
+	own := conditionsOf(status, generation)
+	f.readConditions(own)
 	f.readParts(content, status, generation)
-	f.readWord("status", content["status"], "")
-	f.readWords(status)
+	f.add(classify(str(content["status"])), "status is "+str(content["status"]))
+	f.readStates("status", status)
 	f.readCounts(spec, status)
 	for _, key := range []string{"ready", "healthy"} {
-		if ready, ok := status[key].(bool); ok {
-			f.add(either(ready, Ready, NotReady), fmt.Sprintf("status.%s is %t", key, ready))
+		if ok, found := status[key].(bool); found {
+			f.add(either(ok, either(key == "ready", Ready, Healthy), NotReady), fmt.Sprintf("status.%s is %t", key, ok))
 		}
 	}
-	if !f.isSettled() {
-		g := guesser{findings: &f, spec: spec, generation: generation}
-		for _, word := range []Signal{suspect, unfinished, activity} {
-			g.add(either(f.has(word), word, none), f[word])
+	// Good health outranks guesses about other fields, but not a word in the object's own state.
+	if !f.has(Unobserved, Stalled, Failure, Paused, Degraded, Retrying, NotReady, Ready) {
+		for _, word := range []Signal{suspect, warning, unfinished, activity} {
+			f.guess(either(f.has(word), word, none), f[word])
 		}
-		g.readObject("status", status, 0)
+		if !f.has(Healthy) {
+			hasGoodCondition := f.has(Accepted) || slices.ContainsFunc(own, func(c condition) bool { return c.is("True") && !c.stale })
+			g := guesser{findings: &f, spec: spec, generation: generation, skipEntries: hasGoodCondition}
+			g.readObject("status", status, 0)
+		}
 	}
 	// A switch in the spec only explains why something else is outstanding.
-	if f.has(NotReady) || f.has(Retrying) {
-		for _, key := range []string{"paused", "suspend"} {
-			if spec[key] == true {
-				f.add(Paused, "spec."+key+" is true")
-			}
+	for _, key := range []string{"paused", "suspend"} {
+		if spec[key] == true && f.has(NotReady, Retrying) {
+			f.add(Paused, "spec."+key+" is true")
 		}
 	}
 	return f
 }
 
-// isSettled reports whether an explicit signal decides the verdict.
-func (f *findings) isSettled() bool {
-	return slices.ContainsFunc([]Signal{Unobserved, Stalled, Failure, Paused, Degraded, Retrying, NotReady, Ready}, f.has)
+// readStates reads states such as status.phase and, one level down, status.health.status.
+func (f *findings) readStates(path string, fields map[string]any) {
+	for _, key := range []string{"phase", "state", "health", "status"} {
+		at, state := path+"."+key, str(fields[key])
+		if s := classify(state); s != none {
+			f.add(either(s == Ready && strings.Contains(at, "health"), Healthy, s), text.Detail(at+" is "+state, str(fields["message"])))
+		} else if path == "status" {
+			f.readStates(at, object(fields[key]))
+		}
+	}
 }
 
 // readCounts compares spec.replicas with those counts that the status has.
 func (f *findings) readCounts(spec, status map[string]any) {
-	desired, ok := field.Integer(spec["replicas"])
-	if !ok {
-		return
-	}
+	desired, _ := field.Integer(spec["replicas"])
 	for _, key := range []string{"updatedReplicas", "readyReplicas", "availableReplicas"} {
 		if n, ok := field.Integer(status[key]); ok && n < desired {
 			f.add(NotReady, fmt.Sprintf("status.%s is %d of %d", key, n, desired))
@@ -136,25 +157,14 @@ func (f *findings) readCounts(spec, status map[string]any) {
 
 // isBlank sees through the zero values that a Go type writes for no status.
 func isBlank(v any) bool {
-	switch v := v.(type) {
-	case nil:
-		return true
-	case string:
-		return v == ""
-	case bool:
-		return !v
-	case []any:
-		return len(v) == 0
-	case map[string]any:
-		for _, item := range v {
-			if !isBlank(item) {
-				return false
-			}
+	for _, item := range object(v) {
+		if !isBlank(item) {
+			return false
 		}
-		return true
 	}
-	n, ok := field.Integer(v)
-	return ok && n == 0
+	n, isNumber := field.Integer(v)
+	items, isList := v.([]any)
+	return object(v) != nil || v == nil || v == "" || v == false || isNumber && n == 0 || isList && len(items) == 0
 }
 
 func object(v any) map[string]any {
@@ -172,7 +182,7 @@ func str(v any) string {
 	return s
 }
 
-func either(cond bool, then, otherwise Signal) Signal {
+func either[T any](cond bool, then, otherwise T) T {
 	if cond {
 		return then
 	}

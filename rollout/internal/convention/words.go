@@ -1,33 +1,13 @@
 package convention
 
 import (
+	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/oarlock-go/oarlock/rollout/internal/text"
 )
 
 // longestState is the length beyond which a value is prose, and not a state.
 const longestState = 64
-
-// readWords reads states such as status.phase and status.health.status.
-func (f *findings) readWords(status map[string]any) {
-	keys := []string{"phase", "state", "health", "status"}
-	for _, key := range keys {
-		f.readWord("status."+key, status[key], str(status["message"]))
-		if nested := object(status[key]); nested != nil {
-			for _, inner := range keys {
-				f.readWord("status."+key+"."+inner, nested[inner], str(nested["message"]))
-			}
-		}
-	}
-}
-
-func (f *findings) readWord(path string, value any, message string) {
-	if s := classify(str(value)); s != none {
-		f.add(s, text.Detail(path+" is "+str(value), message))
-	}
-}
 
 // classify gives the signal of a state such as "CreateFailed" or "not ready".
 // The gravest word decides. A state with no known word gives none.
@@ -35,44 +15,51 @@ func classify(state string) Signal {
 	if len(state) > longestState {
 		return none
 	}
-	gravest, negated, retrying, warns := signals, false, false, false
-	for _, word := range split(state) {
-		if isNegation(word) {
-			negated = true
+	words, gravest := split(state), signals
+	if hasAny(words, "retry", "retrying", "retryable", "transient", "temporary") {
+		return Retrying
+	}
+	isOutcome := !strings.ContainsAny(state, " :,") && endsWell(words)
+	for i, word := range words {
+		s, before, previous := classifyWord(word), words[:i], words[max(i-1, 0):i]
+		switch {
+		case isOutcome && (strings.HasSuffix(word, "ing") || word == "failure"): // a noun, as in "NetworkingReady"
 			continue
-		}
-		switch word {
-		case "retry", "retrying", "retryable", "transient", "temporary":
-			retrying = true
-		case "warn", "warning":
-			warns = !negated
-		}
-		s := classifyWord(word)
-		if negated {
-			s, negated = negate(s), false
+		case word == "available" && hasAny(previous, "update", "updates", "upgrade", "version"): // an offer
+			continue
+		case hasAny(previous, negations...):
+			s = negate(previous[0], word)
+		case s == Ready && hasAny(before, negations...): // "NoPodsReady"
+			s = unfinished
+		case s == activity && i > 0:
+			continue
 		}
 		if s != none {
 			gravest = min(gravest, s)
 		}
 	}
-	switch {
-	case retrying:
-		return Retrying
-	case gravest == signals:
-		return either(warns, suspect, none) // but "CompletedWithWarning" is complete
-	}
-	return gravest
+	return either(gravest == signals, none, gravest)
 }
 
-// negate gives the signal of a word that follows "no" or "not".
-func negate(s Signal) Signal {
-	switch s {
-	case Ready:
+var negations = []string{"no", "not", "non", "without"}
+
+// negate gives the signal of a word that follows a negation.
+func negate(negation, word string) Signal {
+	switch s := classifyWord(word); {
+	case s == Ready:
 		return NotReady
-	case Failure, Degraded, Paused, suspect:
-		return none // "NoErrors"
+	case negation != "not", s != none && s != NotReady && s != activity, word == "required", word == "needed", word == "applicable":
+		return none // "NoChanges", "NotDegraded"
 	}
-	return unfinished // true of "NotFound", but not of "NoChanges"
+	return unfinished // "NotFound"
+}
+
+// endsWell recognises a name that states a good outcome, such as "ProvisioningSucceeded",
+// and not one that looks forward to it, such as "WaitingForReady".
+func endsWell(words []string) bool {
+	last := lastOf(words)
+	return (classifyWord(last) == Ready || isStep(last) || last == "active" || last == "enabled" || last == "finished") &&
+		!hasAny(words, "to", "for", "pending", "waiting", "awaiting", "becoming", "getting", "missing", "failing")
 }
 
 func classifyWord(word string) Signal {
@@ -81,11 +68,11 @@ func classifyWord(word string) Signal {
 		return Failure
 	case "paused", "suspended":
 		return Paused
-	case "degraded", "unhealthy", "failing", "broken", "red", "yellow", "backoff":
+	case "degraded", "unhealthy", "failing", "broken", "stalled", "red", "yellow", "backoff":
 		return Degraded
-	case "new", "init", "progress", "queued", "unknown", "unavailable", "unready", "unreachable",
-		"incomplete", "missing", "blocked", "offline", "disconnected", "lost", "stopped", "partial", "partially",
-		"pending", "progressing", "reconciling", "provisioning", "preparing", "initializing", "bootstrapping",
+	case "init", "progress", "queued", "unknown", "unavailable", "unready", "unreachable",
+		"incomplete", "missing", "blocked", "offline", "disconnected", "lost", "partial", "partially",
+		"pending", "progressing", "reconciling", "provisioning", "preparing", "initializing", "bootstrapping", "applying",
 		"creating", "installing", "deploying", "building", "starting", "restarting", "stopping", "updating", "upgrading", "rolling",
 		"scaling", "resizing", "migrating", "restoring", "recovering", "deleting", "terminating":
 		return NotReady
@@ -93,13 +80,14 @@ func classifyWord(word string) Signal {
 		"denied", "forbidden", "unauthorized", "unschedulable", "unable", "cannot", "conflict", "mismatch", "exceeded",
 		"abnormal", "faulted", "faulty", "killed", "unstable":
 		return suspect
-	case "waiting", "processing", "submitted", "inprogress":
+	case "new", "stopped", "waiting", "processing", "submitted", "inprogress":
 		return unfinished
 	case "ready", "healthy", "available", "succeeded", "success", "successful", "complete", "completed",
 		"done", "bound", "established", "deployed", "synced", "green", "ok":
 		return Ready
-	case "running", "serving", "listening", "replicating", "streaming", "existing", "warning",
-		"watching", "monitoring", "operating", "working":
+	case "warn", "warning":
+		return warning
+	case "running", "serving", "listening", "replicating", "streaming", "existing", "watching", "monitoring", "operating", "working":
 		// The goal for some kinds, and on the way to it for others.
 		return none
 	}
@@ -110,10 +98,6 @@ func classifyWord(word string) Signal {
 		}
 	}
 	return either(len(word) > len("thing") && strings.HasSuffix(word, "ing"), activity, none)
-}
-
-func isNegation(word string) bool {
-	return word == "no" || word == "not" || word == "non" || word == "without"
 }
 
 // isStep recognises the last word of a condition that is true once a step has
@@ -128,7 +112,7 @@ func isStep(word string) bool {
 	return false
 }
 
-// split cuts CamelCase, snake_case and plain words apart, in lower case.
+// split cuts CamelCase, snake_case and plain words apart, in lower case. It gives "out of" as "not".
 func split(state string) []string {
 	var spaced strings.Builder
 	var previous rune
@@ -136,8 +120,19 @@ func split(state string) []string {
 		if unicode.IsUpper(r) && unicode.IsLower(previous) {
 			spaced.WriteByte(' ')
 		}
-		spaced.WriteRune(unicode.ToLower(r))
+		spaced.WriteRune(either(unicode.IsLetter(r), unicode.ToLower(r), ' '))
 		previous = r
 	}
-	return strings.FieldsFunc(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) })
+	return strings.Fields(strings.ReplaceAll(" "+spaced.String(), " out of ", " not "))
+}
+
+func hasAny(words []string, wanted ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(wanted, word) })
+}
+
+func lastOf(words []string) string {
+	if len(words) == 0 {
+		return ""
+	}
+	return words[len(words)-1]
 }
