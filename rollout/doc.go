@@ -25,7 +25,8 @@
 //	defer cancel()
 //	status, err := rollout.Wait(ctx, deployments, written, rollout.WaitOptions{})
 //
-// [WaitDeleted] waits for objects to go, and names the finalizers that hold them.
+// [WaitPods] waits for the pods that a selector matches. [WaitDeleted] waits for
+// objects to go, and names the finalizers that hold them.
 // All work on fake clientsets, where the test must write the status that a
 // controller would.
 //

@@ -15,7 +15,7 @@ type grace struct {
 	over   bool      // it has lasted for the period
 	// beforeUpdate is the verdict on the object as an update returned it, whose status is that of the spec before.
 	beforeUpdate Status
-	// sawProgress is set once this generation has been seen in progress, so that a failure afterwards is its own.
+	// sawProgress is set once this generation has been seen in progress, so that a verdict afterwards is its own.
 	sawProgress bool
 }
 
@@ -52,14 +52,16 @@ func (g *grace) endsBy(asOf time.Time) bool {
 func (g *grace) holdBack(o observation) Status {
 	s := o.verdict
 	switch {
+	case o.ordinalsInDoubt: // time does not settle this doubt
+		return s.with(Progressing, ReasonOrdinalsInDoubt, s.Message+", but perhaps not at the ordinals that the spec asks for")
 	case g.over && s.Reason == ReasonDeadlineInDoubt:
 		return s.with(Failed, ReasonProgressDeadlineExceeded, "the progress deadline was exceeded: "+text.Of(s.Updated, s.Desired, "pods are updated"))
 	case g.over || s.Phase == Progressing:
 		return s
-	case o.ordinalsInDoubt:
-		return s.with(Progressing, ReasonOrdinalsInDoubt, s.Message+", but perhaps not at the ordinals that the spec asks for")
 	case s.lacksStatus():
 		return s.awaitingStatus()
+	case s.Done():
+		return s.with(Progressing, ReasonSuccessInDoubt, s.Message+", but that may yet change")
 	case s.Reason != ReasonProgressDeadlineExceeded:
 		return s.with(Progressing, ReasonFailureInDoubt, "perhaps of an earlier spec: "+s.Message)
 	}

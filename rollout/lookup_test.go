@@ -111,11 +111,60 @@ func TestWaitIsNotDoneWhileAStatefulSetsOrdinalsMove(t *testing.T) {
 		assert.NoError(t, w.err)
 		assert.Zero(t, w.took)
 	})
-	bubble(t, "listing pods is optional", func(t *testing.T) {
-		c := fake.NewClientset(set)
+	bubble(t, "a doubt that no client can settle is an error", func(t *testing.T) {
+		c := fake.NewClientset(set, at("0"), at("1"), at("2"))
+		failWith(c, "list", "pods", forbidden())
+		for _, opts := range []rollout.WaitOptions{{}, {Client: c}, {Grace: -1}} {
+			w := startWait(t, c.AppsV1().StatefulSets(ns), set, opts).end()
+			assert.ErrorContains(t, w.err, "set the option Client")
+			assert.Equal(t, rollout.ReasonOrdinalsInDoubt, w.status.Reason)
+		}
+	})
+	bubble(t, "without a doubt, listing pods is optional", func(t *testing.T) {
+		c := fake.NewClientset(statefulSet(3, 3, 3))
 		failWith(c, "list", "pods", forbidden())
 		assert.NoError(t, startWait(t, c.AppsV1().StatefulSets(ns), set, rollout.WaitOptions{Client: c}).end().err)
 	})
+	bubble(t, "an earlier write has removed the ordinals", func(t *testing.T) {
+		c := fake.NewClientset(statefulSet(3, 3, 3), at("1"), at("2"), at("3"))
+		w := startWait(t, c.AppsV1().StatefulSets(ns), statefulSet(3, 3, 3), rollout.WaitOptions{Client: c}).end()
+		assert.ErrorContains(t, w.err, "1 pod still at an ordinal")
+	})
+	bubble(t, "WaitAll reads the pods with its own client", func(t *testing.T) {
+		stored := set.DeepCopy()
+		stored.ResourceVersion = "7"
+		report, _ := waitAll(t, newDynamic(stored, at("0"), at("1"), at("2")), rollout.WaitAllOptions{}, stored)
+		assert.Equal(t, []string{"web OldPodsRemain"}, outstanding(report))
+		_, err := waitAll(t, newDynamic(stored, at("1"), at("2"), at("3")), rollout.WaitAllOptions{}, stored)
+		assert.NoError(t, err)
+	})
+}
+
+func TestWaitNeedsNoClientIfAStatefulSetsStatusIsProof(t *testing.T) {
+	fromOne := func(s *appsv1.StatefulSet) { s.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 1} }
+	before := func(current, update string) func(*appsv1.StatefulSet) {
+		return func(s *appsv1.StatefulSet) {
+			s.Status.ObservedGeneration, s.Status.CurrentRevision, s.Status.UpdateRevision = 1, current, update
+		}
+	}
+	for name, c := range map[string]struct {
+		written *appsv1.StatefulSet
+		proof   bool
+	}{
+		"every pod is replaced":      {statefulSet(3, 3, 3, fromOne, before("web-h1", "web-h1")), true},
+		"it is scaled down":          {statefulSet(4, 4, 4, fromOne, before("web-h2", "web-h2")), true},
+		"a partition is lowered":     {statefulSet(3, 1, 3, before("web-h1", "web-h2")), true},
+		"it is scaled up":            {statefulSet(2, 2, 2, before("web-h2", "web-h2")), true},
+		"it may be moved and grown":  {statefulSet(2, 2, 2, fromOne, before("web-h2", "web-h2")), false},
+		"it may be moved and undone": {statefulSet(3, 0, 3, fromOne, before("web-h2", "web-h3")), false},
+		"nothing has changed":        {statefulSet(3, 3, 3, before("web-h2", "web-h2")), false},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			live := statefulSet(3, 3, 3, func(s *appsv1.StatefulSet) { s.Spec = c.written.Spec })
+			w := startWait(t, fake.NewClientset(live).AppsV1().StatefulSets(ns), c.written, rollout.WaitOptions{}).end()
+			assert.Equal(t, c.proof, w.err == nil, w.err)
+		})
+	}
 }
 
 func TestWaitExplains(t *testing.T) {

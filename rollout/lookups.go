@@ -6,6 +6,10 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/oarlock-go/oarlock/internal/fakes"
 	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/internal/retry"
 	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
@@ -18,13 +22,14 @@ import (
 // intervals that double from the first to the last.
 const firstInterval, lastInterval = 500 * time.Millisecond, 4 * time.Second
 
-// lookups reads what the options of a wait need besides the object: its pods, revisions, events and discovery.
+// lookups reads what the options of a wait need besides the object: its pods, revisions, events and kind.
 type lookups struct {
-	opts         *WaitOptions
-	subresources *wait.StatusSubresources
-	interval     time.Duration // zero until there has been a look-up since the phase last changed
-	due          time.Time
-	found        findings
+	opts        *WaitOptions
+	statusKinds *wait.StatusKinds
+	dynamic     dynamic.Interface // nil in a wait for one object
+	interval    time.Duration     // zero until there has been a look-up since the phase last changed
+	due         time.Time
+	found       findings
 }
 
 // findings is what the look-ups have shown about one generation.
@@ -36,8 +41,9 @@ type findings struct {
 	// ordinals of its spec. misplacedPods counts those found at others.
 	ordinalsConfirmed bool
 	misplacedPods     int
-	// neverGetsStatus is set for a custom resource without a status subresource.
-	neverGetsStatus, subresourceKnown bool
+	podsRefused       bool // the caller may not list them
+	// statusExpected is set for a custom resource whose kind gets a status.
+	statusExpected, kindKnown bool
 
 	explanation   Explanation
 	hopelessSince time.Time
@@ -45,10 +51,11 @@ type findings struct {
 }
 
 func (l *lookups) observe(previous, s Status, newSpec bool) {
-	if newSpec {
+	outdated := newSpec || previous.Done() && s != previous
+	if outdated {
 		l.found = findings{}
 	}
-	if newSpec || s.Phase != previous.Phase {
+	if outdated || s.Phase != previous.Phase {
 		l.due, l.interval = time.Time{}, 0
 	}
 }
@@ -65,32 +72,42 @@ func (l *lookups) needed(o observation) bool {
 	case l.checksRevision():
 		return true
 	case o.verdict.Done():
-		return l.opts.OldPodsGone || l.checksOrdinals(o) || l.checksSubresource(o)
+		return l.opts.OldPodsGone || l.checksOrdinals(o) || l.checksKind(o)
 	}
 	return l.opts.Explain
 }
 
 func (l *lookups) checksRevision() bool { return l.opts.Revision != 0 && !l.found.pinned }
 
+// checksOrdinals holds for any StatefulSet that was updated, since an earlier write may have removed spec.ordinals.
 func (l *lookups) checksOrdinals(o observation) bool {
-	return o.ordinalsInDoubt && !l.found.ordinalsConfirmed && !object.IsNil(l.opts.Client)
+	return o.isRolledOutSet() && o.live.GetGeneration() > 1 && !l.found.ordinalsConfirmed && l.mayListPods(o)
 }
 
-func (l *lookups) checksSubresource(o observation) bool {
-	return l.awaitsStatus(o) && !l.found.subresourceKnown && !object.IsNil(l.opts.Client)
+// mayListPods does not count on a dynamic fake, which panics on a kind that it was not told of.
+func (l *lookups) mayListPods(o observation) bool {
+	return !l.found.podsRefused && (!object.IsNil(l.opts.Client) || l.dynamic != nil && fakes.FromRealServer(o.live))
 }
 
-// awaitsStatus reports whether the option RequireStatus holds the wait back.
+func (l *lookups) checksKind(o observation) bool { return !l.found.kindKnown && l.missesStatus(o) }
+
+// awaitsStatus reports whether the wait goes on until the object has a status.
 func (l *lookups) awaitsStatus(o observation) bool {
-	return l.opts.RequireStatus && o.verdict.lacksStatus() && !l.found.neverGetsStatus
+	return (l.found.statusExpected || l.opts.RequireStatus && !l.found.kindKnown) && l.missesStatus(o)
+}
+
+// missesStatus is false for an exempt kind, and for a status of zero values that a controller has written.
+func (l *lookups) missesStatus(o observation) bool {
+	return o.verdict.lacksStatus() && !slices.Contains(l.opts.StatusOptional, workload.KindOf(o.live).GroupKind()) &&
+		!slices.ContainsFunc(o.live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Subresource == "status" })
 }
 
 // gather makes the requests of one look-up.
 func (l *lookups) gather(ctx context.Context, o observation) (err error) {
 	gvk := workload.KindOf(o.live)
-	if l.checksSubresource(o) {
-		l.found.neverGetsStatus, err = l.subresources.LackedBy(ctx, l.opts.Client, gvk)
-		l.found.subresourceKnown = err == nil
+	if l.checksKind(o) {
+		l.found.statusExpected, err = l.statusKinds.Expect(ctx, gvk)
+		l.found.kindKnown = err == nil
 		return err
 	}
 	if kinds.Workload(gvk.GroupKind()) != "" {
@@ -99,7 +116,11 @@ func (l *lookups) gather(ctx context.Context, o observation) (err error) {
 	if err != nil || l.found.mismatch != "" || o.verdict.Done() || !l.opts.Explain {
 		return err
 	}
-	return l.gatherCauses(ctx, o)
+	e, err := explainLive(ctx, l.opts.Client, o.live, nil)
+	if err == nil {
+		l.noteCauses(e, l.opts.FailFast)
+	}
+	return err
 }
 
 func (l *lookups) gatherFromWorkload(ctx context.Context, o observation) error {
@@ -111,9 +132,8 @@ func (l *lookups) gatherFromWorkload(ctx context.Context, o observation) error {
 		return err
 	}
 	if l.checksOrdinals(o) {
-		inside, outside, err := w.CountByOrdinal(ctx)
-		// The caller need not have the right to list pods. The grace period then decides.
-		if err != nil && !retry.IsLasting(err) {
+		inside, outside, err := w.CountByOrdinal(ctx, l.dynamic)
+		if l.found.podsRefused = retry.IsLasting(err); err != nil && !l.found.podsRefused {
 			return err
 		}
 		l.found.ordinalsConfirmed, l.found.misplacedPods = outside == 0 && inside == int(o.verdict.Desired), outside
@@ -124,19 +144,14 @@ func (l *lookups) gatherFromWorkload(ctx context.Context, o observation) error {
 	return err
 }
 
-func (l *lookups) gatherCauses(ctx context.Context, o observation) error {
-	e, err := explainLive(ctx, l.opts.Client, o.live, nil)
-	if err != nil {
-		return err
-	}
+func (l *lookups) noteCauses(e Explanation, failFast bool) {
 	f, hopeless := &l.found, slices.IndexFunc(e.Causes, func(c Cause) bool { return c.Hopeless })
 	f.explanation, f.fatalReason = e, ""
-	if hopeless < 0 || !l.opts.FailFast {
+	if hopeless < 0 || !failFast {
 		f.hopelessSince = time.Time{}
 	} else if f.hopelessSince = cmp.Or(f.hopelessSince, time.Now()); time.Since(f.hopelessSince) >= l.opts.Grace {
 		f.fatalReason = e.Causes[hopeless].Reason
 	}
-	return nil
 }
 
 // amend adds what the look-ups found to s.

@@ -1,13 +1,13 @@
 package rollout
 
-// The reasons for which an object counts as Complete without proof. The value of every
+// The reasons for which nothing is known either way. The value of every
 // Reason constant is its name without that prefix, and does not change.
 const (
 	// ReasonNoStatus marks a custom resource that has no status. Either its
 	// kind never has one, or its controller has not yet seen it.
 	ReasonNoStatus = "NoStatus"
-	// ReasonVanished marks a Job that was gone before a wait saw how it ended,
-	// and that is old enough for its ttlSecondsAfterFinished to have removed it.
+	// ReasonVanished marks a Job with ttlSecondsAfterFinished that is gone, and whose
+	// end the server no longer remembers. The phase is Terminating.
 	ReasonVanished = "Vanished"
 )
 
@@ -67,11 +67,12 @@ const (
 // The phase is Progressing where no other is named.
 const (
 	ReasonNotRead          = "NotRead"          // the object has not been read yet
-	ReasonChecking         = "Checking"         // its pods or revisions are being read
+	ReasonChecking         = "Checking"         // its pods, revisions or CRD are being read, or the object once more
 	ReasonFailureInDoubt   = "FailureInDoubt"   // a failure may be left over from an earlier spec
+	ReasonSuccessInDoubt   = "SuccessInDoubt"   // an APIService's status may be left over, or more pods may come to match
 	ReasonOrdinalsInDoubt  = "OrdinalsInDoubt"  // a StatefulSet's pods may be at the ordinals of an earlier spec
 	ReasonRevisionMismatch = "RevisionMismatch" // Failed: another revision is being rolled out
-	ReasonNotFound         = "NotFound"         // Terminating: it was absent
+	ReasonNotFound         = "NotFound"         // Terminating: it was absent; Progressing if it may yet be created
 	ReasonDeleted          = "Deleted"          // Terminating: it was deleted; Complete for WaitDeleted
 	ReasonReplaced         = "Replaced"         // Terminating: another object has its name; Complete for WaitDeleted
 )

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -53,6 +54,13 @@ func newOutcome(ref Ref, progress func(Ref, Status)) *outcome {
 	return &outcome{ref: ref, progress: progress, status: Status{}.with(Progressing, ReasonNotRead, "it has not been read yet")}
 }
 
+func withoutRef(progress func(Status)) func(Ref, Status) {
+	if progress == nil {
+		return nil
+	}
+	return func(_ Ref, s Status) { progress(s) }
+}
+
 func (o *outcome) Key() types.NamespacedName {
 	return types.NamespacedName{Namespace: o.ref.Namespace, Name: o.ref.Name}
 }
@@ -61,8 +69,18 @@ func (o *outcome) Result() (bool, error) { return o.ended, o.err }
 
 func (o *outcome) End(err error) { o.ended, o.err = true, err }
 
+// Settled is false for an object that is complete, but need not stay so.
+func (o *outcome) Settled() bool {
+	return o.ended && (o.err != nil || slices.Contains([]string{ReasonSucceeded, ReasonDeleted, ReasonReplaced}, o.status.Reason))
+}
+
+func (o *outcome) Reopen() {
+	o.ended, o.status = false, o.status.with(Progressing, ReasonChecking, "it was complete, and is being read again")
+}
+
 // report passes s on, and ends the wait if its phase is Complete, Failed or Terminating.
 func (o *outcome) report(s Status) {
+	o.ended = false
 	switch o.show(s); s.Phase {
 	case Complete:
 		o.End(nil)
@@ -77,6 +95,13 @@ func (o *outcome) show(s Status) {
 	if o.status = s; s != o.reported && o.progress != nil {
 		o.reported = s
 		o.progress(o.ref, s)
+	}
+}
+
+// finish ends a wait that ctx has interrupted, perhaps while it was retrying lastErr.
+func (o *outcome) finish(ctx context.Context, lastErr error) {
+	if !o.ended {
+		o.End(wait.Interrupted(ctx, "last status "+o.status.String(), cmp.Or(lastErr, o.lookupErr)))
 	}
 }
 

@@ -41,7 +41,7 @@ type WaitOptions struct {
 
 	// Grace is how long a doubtful verdict must last before it ends the wait: a
 	// failure that may be left over from an earlier spec, a custom resource
-	// without status, a StatefulSet whose ordinals may have changed, or a
+	// without status, an APIService that was available from the start, or a
 	// hopeless cause. Zero means three seconds, and a negative value none.
 	Grace time.Duration
 
@@ -67,33 +67,36 @@ type WaitOptions struct {
 	// kind has no status subresource.
 	RequireStatus bool
 
+	// StatusOptional names kinds of custom resource that need no status, although
+	// their CRD prints a column from it, or RequireStatus is set.
+	StatusOptional []schema.GroupKind
+
 	// MaxRetryDelay is the longest pause between two attempts at a failing
 	// request. Zero means the default policy, which docs/retries.md describes.
 	MaxRetryDelay time.Duration
 
-	// Client reads pods, revisions and events for the options above. If it may
-	// list pods, it also confirms a StatefulSet's ordinals.
+	// Client reads pods, revisions and events for the options above. It also checks a
+	// StatefulSet's ordinals, and reads the CRD of a custom resource without status.
 	Client kubernetes.Interface
 }
 
 // Wait blocks until obj is complete, and returns its last status. Pass the
 // object that your write returned, and a client for its resource and namespace.
 // Wait follows that write: it accepts only obj's UID, at obj's generation or a
-// later one. With only a name, it follows the first object that it finds.
+// later one. If obj has no UID, Wait waits until an object of its name exists, and follows that.
 //
 // The error wraps [ErrFailed] for a failed rollout, and [ErrDeleted] for an
-// object that is absent, terminating or replaced. A refusal such as Forbidden is
+// object that is gone, terminating or replaced. A refusal such as Forbidden is
 // returned at once. Closed watches, expired versions and outages are retried,
 // and a Paused object is waited for, so give ctx a deadline: the error then
 // wraps ctx.Err() and states the last status.
 //
 // A Job with ttlSecondsAfterFinished keeps the final verdict that it had when it
-// was deleted. If it went before that was seen, nobody can tell how it ended:
-// the error is ErrDeleted, and the reason [ReasonVanished] if it is old enough
-// to have expired.
+// was deleted, even before the wait began. If the server no longer remembers that,
+// the error is ErrDeleted, and the reason [ReasonVanished].
 //
-// After a change to a StatefulSet's spec.ordinals, set [WaitOptions.Client]. The
-// set's status does not show a missing pod until the controller has created it.
+// For a StatefulSet, set [WaitOptions.Client]. The set's status does not show pods at the
+// wrong ordinals, and where that is in doubt, a wait that cannot list pods ends with an error.
 //
 // Wait needs the verbs list and watch. A reconciler should not block: it calls
 // [StatusOf] and returns.
@@ -104,11 +107,8 @@ func Wait[L runtime.Object](ctx context.Context, c ListWatcher[L], obj metav1.Ob
 	if err := cmp.Or(checkName(obj), opts.validate()); err != nil {
 		return Status{}, objectError("wait for", obj, err)
 	}
-	w := newWaiter(refOf(obj), obj, opts, &wait.StatusSubresources{})
-	lastErr := wait.One(ctx, wait.NewClient(c.List, c.Watch), w, opts.MaxRetryDelay)
-	if !w.ended {
-		w.End(wait.Interrupted(ctx, "last status "+w.status.String(), cmp.Or(lastErr, w.lookupErr)))
-	}
+	w := newWaiter(refOf(obj), obj, opts, &wait.StatusKinds{Required: opts.RequireStatus, Client: opts.Client})
+	w.finish(ctx, wait.One(ctx, wait.NewClient(c.List, c.Watch), w, opts.MaxRetryDelay))
 	return w.status, w.entry().Err
 }
 

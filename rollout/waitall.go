@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
@@ -41,6 +42,9 @@ type WaitAllOptions struct {
 	// usually has kinds that never get a status.
 	RequireStatus bool
 
+	// StatusOptional is as in [WaitOptions].
+	StatusOptional []schema.GroupKind
+
 	// MaxRetryDelay is as in [WaitOptions].
 	MaxRetryDelay time.Duration
 
@@ -52,23 +56,23 @@ type WaitAllOptions struct {
 }
 
 // WaitAll is [Wait] for objects of any kinds, typed or unstructured, under the
-// one deadline of ctx. It opens at most one watch per kind and namespace. An
-// object that has been complete once is not looked at again.
+// one deadline of ctx. It opens at most one watch per kind and namespace at a time.
 //
-// It returns when all are complete, when ctx ends, or as soon as one fails, is
-// deleted or may not be read. The error wraps that cause and names what is
-// outstanding; the Report, which is returned with it, has the details. An absent
-// Job counts as Complete only if it could have finished and expired (see
-// [ReasonVanished]).
+// It returns when all are complete together, when ctx ends, or as soon as it sees that one
+// has failed, is deleted or may not be read. The error wraps that cause and names what is
+// outstanding; the Report, which is returned with it, has the details.
 //
-// WaitAll needs the verbs list and watch on each kind. It has at most 16
+// A custom resource whose CRD prints a column from .status is not complete until it has
+// a status. To see that, WaitAll needs get on the CRD, and for a StatefulSet's ordinals, list on pods.
+//
+// It always needs list and watch on each kind. It has at most 16
 // requests and 100 watches open at a time, and keeps no object that is not in objs.
 // To wait for a bundle, pass the Objects of its report.
 func WaitAll[T runtime.Object](ctx context.Context, c dynamic.Interface, mapper meta.RESTMapper, objs []T, opts WaitAllOptions) (Report, error) {
 	var callbacks sync.Mutex
 	each := WaitOptions{
 		Grace: opts.Grace, OldPodsGone: opts.OldPodsGone, Explain: opts.Explain, FailFast: opts.FailFast,
-		RequireStatus: opts.RequireStatus, MaxRetryDelay: opts.MaxRetryDelay, Client: opts.Client,
+		RequireStatus: opts.RequireStatus, StatusOptional: opts.StatusOptional, MaxRetryDelay: opts.MaxRetryDelay, Client: opts.Client,
 	}
 	if opts.Check != nil {
 		each.Check = func(obj runtime.Object) (Status, error) {
@@ -80,13 +84,14 @@ func WaitAll[T runtime.Object](ctx context.Context, c dynamic.Interface, mapper 
 	if err := validateSet(c, mapper, each); err != nil {
 		return Report{}, fmt.Errorf("wait for %s: %w", text.Count(len(objs), "object"), err)
 	}
-	set, progress, subresources := wait.NewSet(c, mapper, opts.Scheme, opts.MaxRetryDelay, false), oneAtATime(&callbacks, opts.Progress), &wait.StatusSubresources{}
+	set, progress := wait.NewSet(c, mapper, opts.Scheme, opts.MaxRetryDelay, false), oneAtATime(&callbacks, opts.Progress)
+	statusKinds := &wait.StatusKinds{Required: opts.RequireStatus, Client: opts.Client, Set: set}
 	return waitForSet(ctx, set, objs, func(ref Ref, obj Object) (wait.Waiter, *outcome) {
 		suited, explainable := each, kinds.Explainable.Has(ref.GroupKind)
 		suited.Explain, suited.FailFast = each.Explain && explainable, each.FailFast && explainable
 		suited.OldPodsGone = each.OldPodsGone && kinds.ReplacingPods.Has(ref.GroupKind)
-		w := newWaiter(ref, obj, suited, subresources)
-		w.progress, w.vanishedIsComplete = progress, true
+		w := newWaiter(ref, obj, suited, statusKinds)
+		w.progress, w.lookups.dynamic = progress, c
 		return w, w.outcome
 	})
 }

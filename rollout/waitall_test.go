@@ -89,7 +89,7 @@ func TestWaitAllUsesOneWatchPerKindAndNamespace(t *testing.T) {
 		start := time.Now()
 		report, err := waitAll(t, c, rollout.WaitAllOptions{Progress: func(ref rollout.Ref, s rollout.Status) {
 			progress[ref.String()] = append(progress[ref.String()], string(s.Phase)+" "+s.Reason)
-		}}, append(objs, expiring(job()))...)
+		}}, append(objs, expiring(job(batchv1.JobComplete)))...)
 		require.NoError(t, err)
 		assert.Equal(t, 30*time.Second, time.Since(start))
 		assert.Empty(t, report.Outstanding())
@@ -99,7 +99,7 @@ func TestWaitAllUsesOneWatchPerKindAndNamespace(t *testing.T) {
 			"Deployment demo/a": rolled, "Deployment demo/b": rolled, "Deployment elsewhere/a": rolled,
 			"Namespace demo":     {"Complete Exists"},
 			"Widget demo/sample": {"Progressing NoStatus", "Complete NoStatus"},
-			"Job demo/migrate":   {"Complete Vanished"},
+			"Job demo/migrate":   {"Complete Succeeded"},
 		}, progress)
 
 		var watches []string
@@ -146,41 +146,29 @@ func TestWaitAllListsWhatIsOutstanding(t *testing.T) {
 	})
 }
 
-func TestWaitAllExcusesOnlyAJobThatCouldHaveExpired(t *testing.T) {
-	const day = 24 * time.Hour
-	withTTL := func(j *batchv1.Job, ttl, age time.Duration) *batchv1.Job {
-		j.Spec.TTLSecondsAfterFinished = new(int32(ttl.Seconds()))
-		if age > 0 {
-			j.CreationTimestamp = metav1.NewTime(time.Now().Add(-age))
-		}
-		return j
-	}
+func TestWaitAllExcusesNoJobThatHasGone(t *testing.T) {
 	failedNamesake := job(batchv1.JobFailed)
 	failedNamesake.UID = "another"
 	for name, c := range map[string]struct {
 		written *batchv1.Job
 		live    []runtime.Object
 		reason  string
-		err     error
 	}{
-		"never created":          {withTTL(job(), day, 0), nil, "NotFound", rollout.ErrDeleted},
-		"too young":              {withTTL(job(), day, time.Hour), nil, "NotFound", rollout.ErrDeleted},
-		"old enough":             {withTTL(job(), day, 2*day), nil, "Vanished", nil},
-		"removed as it finishes": {withTTL(job(), 0, 0), nil, "Vanished", nil},
-		"replaced":               {withTTL(job(), day, time.Hour), []runtime.Object{failedNamesake}, "Replaced", rollout.ErrDeleted},
-		"old and replaced":       {withTTL(job(), day, 2*day), []runtime.Object{failedNamesake}, "Replaced", rollout.ErrDeleted},
-		"complete and replaced":  {withTTL(job(batchv1.JobComplete), day, time.Hour), []runtime.Object{failedNamesake}, "Replaced", rollout.ErrDeleted},
+		"with no TTL":           {job(), nil, "NotFound"},
+		"with a TTL":            {expiring(job()), nil, "Vanished"},
+		"replaced":              {expiring(job()), []runtime.Object{failedNamesake}, "Replaced"},
+		"complete and replaced": {expiring(job(batchv1.JobComplete)), []runtime.Object{failedNamesake}, "Replaced"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, written := range []runtime.Object{c.written, toUnstructured(t, c.written)} {
 				report, err := waitAll(t, newDynamic(c.live...), rollout.WaitAllOptions{}, written)
-				assert.ErrorIs(t, err, c.err)
+				assert.ErrorIs(t, err, rollout.ErrDeleted)
 				assert.Equal(t, c.reason, report.Entries[0].Status.Reason)
 			}
 		})
 	}
-	bubble(t, "old, but seen running a moment ago", func(t *testing.T) {
-		running := withTTL(job(), day, 2*day)
+	bubble(t, "seen running a moment ago", func(t *testing.T) {
+		running := expiring(job())
 		c := newDynamic(running)
 		_, err := waitAll(t, c, rollout.WaitAllOptions{Progress: func(_ rollout.Ref, s rollout.Status) {
 			if s.Phase == rollout.Progressing {

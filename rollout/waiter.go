@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oarlock-go/oarlock/internal/object"
+	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
 	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
 	"github.com/oarlock-go/oarlock/rollout/internal/wait"
@@ -23,12 +24,11 @@ type waiter struct {
 	*outcome
 	opts       WaitOptions
 	uid        types.UID
-	generation int64 // of the write that is followed
-	// vanishedIsComplete counts a Job as complete if it expired before its end was seen.
-	vanishedIsComplete bool
+	generation int64  // of the write that is followed
+	version    string // the latest resourceVersion at which the object is known to have existed
 
 	last     observation
-	expiry   workload.JobExpiry
+	hasTTL   bool // it is a Job that is removed after it has ended
 	ordinals workload.OrdinalsCheck
 	grace    grace
 	lookups  lookups
@@ -42,20 +42,25 @@ type observation struct {
 	ordinalsInDoubt bool
 }
 
-func newWaiter(ref Ref, obj metav1.Object, opts WaitOptions, subresources *wait.StatusSubresources) *waiter {
+// isRolledOutSet reports whether the verdict is that of StatusOf on a complete StatefulSet.
+func (o observation) isRolledOutSet() bool {
+	return o.verdict.Done() && (o.verdict.Reason == ReasonRolledOut || o.verdict.Reason == ReasonPartitionReached) &&
+		kinds.Workload(workload.KindOf(o.live).GroupKind()) == kinds.StatefulSet
+}
+
+var errOrdinalsUnknown = errors.New("its status cannot show whether its pods are at the ordinals that the spec asks for: set the option Client to one that may list pods")
+
+func newWaiter(ref Ref, obj metav1.Object, opts WaitOptions, statusKinds *wait.StatusKinds) *waiter {
 	opts.Grace, opts.Explain = cmp.Or(opts.Grace, defaultGrace), opts.Explain || opts.FailFast
-	w := &waiter{outcome: newOutcome(ref, nil), opts: opts, uid: obj.GetUID(), generation: obj.GetGeneration(), grace: grace{period: opts.Grace}}
-	w.lookups = lookups{opts: &w.opts, subresources: subresources}
-	if opts.Progress != nil {
-		w.progress = func(_ Ref, s Status) { opts.Progress(s) }
-	}
+	w := &waiter{outcome: newOutcome(ref, withoutRef(opts.Progress)), opts: opts, uid: obj.GetUID(), generation: obj.GetGeneration(), grace: grace{period: opts.Grace}}
+	w.version, w.lookups = obj.GetResourceVersion(), lookups{opts: &w.opts, statusKinds: statusKinds}
 	if written, ok := obj.(Object); ok {
 		w.ordinals.Observe(written)
-		w.expiry = workload.ExpiryOf(written, written.GetCreationTimestamp().Time)
+		w.hasTTL = workload.HasTTL(written)
 		if w.generation > 1 {
 			w.grace.beforeUpdate, _ = judge(written) // an unreadable object has no verdict to doubt
 		}
-		if w.expiry.HasTTL {
+		if w.hasTTL {
 			w.last.verdict, _ = judge(written) // an unreadable Job has no verdict to keep
 		}
 	}
@@ -64,24 +69,21 @@ func newWaiter(ref Ref, obj metav1.Object, opts WaitOptions, subresources *wait.
 
 func (w *waiter) Observe(live object.Object, deleted bool) {
 	if uid := live.GetUID(); w.uid != "" && uid != "" && uid != w.uid {
-		if w.last.verdict.isFinal() && w.expiry.MayHaveExpired() {
-			w.report(w.last.verdict)
-		} else {
-			w.report(Status{}.with(Terminating, ReasonReplaced, "it was replaced by another object of the same name"))
-		}
+		w.report(Status{}.with(Terminating, ReasonReplaced, "it was replaced by another object of the same name"))
 		return
 	}
 	s, err := w.last.verdict, w.identify(live)
-	w.expiry = workload.ExpiryOf(live, time.Now())
+	w.hasTTL, w.version = workload.HasTTL(live), live.GetResourceVersion()
 	// Of the objects that are being deleted, only an expiring Job still has a verdict.
 	deleting := deleted || verdict.IsDeleting(live)
-	if err == nil && (!deleting || w.expiry.HasTTL) {
+	if err == nil && (!deleting || w.hasTTL) {
 		s, err = w.evaluate(live)
 	}
 	switch {
 	case err != nil:
 		w.End(err)
-	case deleting && w.expiry.HasTTL && s.isFinal():
+	case deleting && w.hasTTL && s.isFinal():
+		w.last.verdict = s
 		w.report(s)
 	case deleted:
 		w.report(s.with(Terminating, ReasonDeleted, "it was deleted"))
@@ -91,7 +93,8 @@ func (w *waiter) Observe(live object.Object, deleted bool) {
 		newSpec := w.last.live == nil || live.GetGeneration() != w.last.live.GetGeneration()
 		w.grace.observe(w.last.verdict, s, newSpec)
 		w.lookups.observe(w.last.verdict, s, newSpec)
-		w.last = observation{live, s, w.ordinals.Observe(live) && s.Done()}
+		w.last = observation{live: live, verdict: s}
+		w.last.ordinalsInDoubt = w.ordinals.Observe(live) && w.last.isRolledOutSet()
 		w.decide()
 	}
 }
@@ -132,17 +135,23 @@ func (w *waiter) evaluate(live Object) (s Status, err error) {
 	return s, err
 }
 
+func (w *waiter) ReplayFrom() string {
+	if !w.hasTTL || w.last.verdict.isFinal() || w.uid == "" {
+		return ""
+	}
+	return w.version
+}
+
 func (w *waiter) ObserveAbsence() {
-	const vanished = "it was removed before its outcome was seen, as ttlSecondsAfterFinished allows"
 	switch {
-	case w.expiry.HasTTL && w.last.verdict.isFinal():
+	case w.hasTTL && w.last.verdict.isFinal():
 		w.report(w.last.verdict)
-	case !w.expiry.MayHaveExpired():
-		w.report(Status{}.with(Terminating, ReasonNotFound, "it does not exist in the client's resource and namespace"))
-	case w.vanishedIsComplete:
-		w.report(Status{}.with(Complete, ReasonVanished, vanished))
+	case w.uid == "" && w.last.live == nil:
+		w.report(Status{}.with(Progressing, ReasonNotFound, "it does not exist yet"))
+	case w.hasTTL:
+		w.report(Status{}.with(Terminating, ReasonVanished, "its outcome is unknown: it was removed unseen, as ttlSecondsAfterFinished allows"))
 	default:
-		w.report(Status{}.with(Terminating, ReasonVanished, vanished))
+		w.report(Status{}.with(Terminating, ReasonNotFound, "it does not exist in the client's resource and namespace"))
 	}
 }
 
@@ -174,11 +183,12 @@ func (w *waiter) LookedUp(err error, lasting bool) {
 func (w *waiter) decide() {
 	s := w.afterGrace()
 	if s.isFinal() && w.lookups.interval == 0 && w.lookups.needed(w.last) {
-		w.status = s.with(Progressing, ReasonChecking, s.Message+"; its pods and revisions are being read")
+		w.ended, w.status = false, s.with(Progressing, ReasonChecking, s.Message+"; its pods, revisions or CRD are being read")
 		return
 	}
-	if w.report(w.lookups.amend(s, w.last)); w.ended {
-		w.last.live = nil // the rest of a set may take long
+	w.report(w.lookups.amend(s, w.last))
+	if w.status.Reason == ReasonOrdinalsInDoubt && w.grace.over && !w.lookups.mayListPods(w.last) {
+		w.End(errOrdinalsUnknown)
 	}
 }
 
@@ -189,16 +199,18 @@ func (w *waiter) inDoubt() bool {
 		return !w.lookups.found.ordinalsConfirmed
 	case s.lacksStatus():
 		return !w.opts.RequireStatus
+	case s.Reason == ReasonAvailable && w.ref.Kind == kinds.APIService:
+		return !w.grace.sawProgress // the kind has no generation, and keeps its status through an update
 	default:
 		return w.grace.doubtsFailure(s)
 	}
 }
 
-// afterGrace is the verdict, unless the grace period or the option RequireStatus holds it back.
+// afterGrace is the verdict, unless the grace period or a missing status holds it back.
 func (w *waiter) afterGrace() Status {
 	switch s := w.last.verdict; {
 	case w.lookups.awaitsStatus(w.last):
-		return s.awaitingStatus()
+		return s.with(Progressing, ReasonNoStatus, "no controller has written a status")
 	case w.inDoubt():
 		return w.grace.holdBack(w.last)
 	default:

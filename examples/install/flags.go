@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-const usage = `Usage: install [-kubeconfig FILE] -name SET [-namespace NS] [-adopt] [-recreate] [-dry-run] [-diff] [-wait DURATION [-fail-fast]] [-delete] PATH...
+const usage = `Usage: install [-kubeconfig FILE] -name SET [-namespace NS] [-adopt] [-recreate] [-dry-run] [-diff] [-wait DURATION [-fail-fast] [-status-optional KIND.GROUP]...] [-delete] PATH...
 
 Applies the YAML and JSON manifests in each PATH, a file or a folder with its
 subfolders, and removes the objects of the set that are no longer among them.
@@ -21,6 +23,7 @@ type options struct {
 	adopt, dryRun, delete, allowDataLoss bool
 	recreate, failFast, diff             bool
 	wait                                 time.Duration
+	statusOptional                       []schema.GroupKind
 	paths                                []string
 }
 
@@ -47,6 +50,13 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.BoolVar(&o.diff, "diff", false, "a dry run that also prints each changed field's old and new value, but never a Secret's")
 	flags.DurationVar(&o.wait, "wait", 0, "wait up to `DURATION`, such as 5m, for the objects to roll out, wave by wave, before pruning or, with -delete, to be gone")
 	flags.BoolVar(&o.failFast, "fail-fast", false, "end -wait as soon as a pod cannot start without help, such as with an image that does not exist")
+	flags.Func("status-optional", "with -wait, wait for no status on this `KIND.GROUP`, such as Widget.example.com, whose operator comes later; may be repeated", func(name string) error {
+		kind := schema.ParseGroupKind(name)
+		if o.statusOptional = append(o.statusOptional, kind); kind.Kind == "" || kind.Group == "" {
+			return errors.New("it needs a kind and a group")
+		}
+		return nil
+	})
 	flags.BoolVar(&o.delete, "delete", false, "remove the whole set; it needs no PATH, and reads none")
 	flags.BoolVar(&o.allowDataLoss, "allow-data-loss", false, "also remove Namespaces, CRDs, PersistentVolumes, their claims and volume snapshots")
 
@@ -80,6 +90,8 @@ func (o options) check() error {
 		return errors.New("-wait does not go with -dry-run or -diff")
 	case o.failFast && (o.wait == 0 || o.delete):
 		return errors.New("-fail-fast needs -wait, and does not go with -delete")
+	case len(o.statusOptional) > 0 && (o.wait == 0 || o.delete):
+		return errors.New("-status-optional needs -wait, and does not go with -delete")
 	case o.adopt && o.delete:
 		return errors.New("-adopt does not go with -delete")
 	case o.recreate && o.delete:

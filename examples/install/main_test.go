@@ -44,6 +44,8 @@ func TestMistakesAreNamedBeforeAnyRequest(t *testing.T) {
 		{"app", 2, "-name is required"},
 		{"-name x", 2, "PATH is required"},
 		{"-name x -namespace= app", 2, "-namespace: it is empty"},
+		{"-name x -wait 1m -status-optional Widget app", 2, "it needs a kind and a group"},
+		{"-name x -status-optional Widget.example.com app", 2, "-status-optional needs -wait"},
 		{"-name x -wait 5 app", 2, "-wait"},
 		{"-name x -wait 1m app -dry-run", 2, "-wait does not go with"},
 		{"-name x -wait 1m -diff app", 2, "-wait does not go with -dry-run or -diff"},

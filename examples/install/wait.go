@@ -33,7 +33,7 @@ func (w *waves) await(ctx context.Context, wave []*unstructured.Unstructured) er
 	ctx, cancel := context.WithDeadline(ctx, w.deadline)
 	defer cancel()
 	waited, err := rollout.WaitAll(ctx, w.dynamic, w.mapper, wave, rollout.WaitAllOptions{
-		Client: w.typed, Explain: true, FailFast: w.opts.failFast, Progress: printChanges(w.stdout),
+		Client: w.typed, Explain: true, FailFast: w.opts.failFast, StatusOptional: w.opts.statusOptional, Progress: printChanges(w.stdout),
 	})
 	done := len(waited.Entries) - len(waited.Outstanding())
 	if w.done, w.total = w.done+done, w.total+len(wave); w.several {

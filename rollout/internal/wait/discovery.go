@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,12 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"github.com/oarlock-go/oarlock/internal/absence"
 	"github.com/oarlock-go/oarlock/internal/object"
-	"github.com/oarlock-go/oarlock/rollout/internal/text"
 	"github.com/oarlock-go/oarlock/rollout/internal/workload"
 )
 
@@ -42,8 +38,7 @@ func (s *Set) follow(ctx context.Context, g *group, where collection) error {
 			return cmp.Or(err, absence.Doubt(answer))
 		}
 		if where.resource.Version = version; version == "" {
-			g.retain(nil)
-			return nil
+			return g.retain(ctx, nil)
 		}
 	}
 }
@@ -121,7 +116,7 @@ func (s *Set) isGone(ctx context.Context, resource schema.GroupVersionResource, 
 	if object.IsBuiltInGroup(resource.Group) {
 		return !mapped, nil
 	}
-	name, crds := resource.GroupResource().String(), s.client.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
+	name, crds := resource.GroupResource().String(), s.crds()
 	_, err := crds.Get(ctx, name, metav1.GetOptions{})
 	if absence.Proven(err, name) { // an aggregated server may have it
 		var service *unstructured.Unstructured
@@ -141,6 +136,10 @@ func (s *Set) isGone(ctx context.Context, resource schema.GroupVersionResource, 
 	return false, absence.Doubt(err)
 }
 
+func (s *Set) crds() dynamic.ResourceInterface {
+	return s.client.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
+}
+
 func refuseDefinedKind(ctx context.Context, crds dynamic.ResourceInterface, gk schema.GroupKind) error {
 	found, err := workload.List(ctx, crds.List, metav1.ListOptions{}, func(crd *unstructured.Unstructured) bool {
 		kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
@@ -151,32 +150,4 @@ func refuseDefinedKind(ctx context.Context, crds dynamic.ResourceInterface, gk s
 		return fmt.Errorf("the REST mapper does not know its kind, which the CRD %s defines", found[0].GetName())
 	}
 	return err
-}
-
-// StatusSubresources caches, for one wait, which kinds have a status subresource.
-// A custom resource of a kind that has none may never get a status.
-type StatusSubresources struct {
-	lacks sync.Map // from schema.GroupVersionKind to bool
-}
-
-// LackedBy reports whether discovery lists the kind without a status subresource.
-func (s *StatusSubresources) LackedBy(ctx context.Context, c kubernetes.Interface, gvk schema.GroupVersionKind) (bool, error) {
-	if lacks, known := s.lacks.Load(gvk); known || gvk.Version == "" {
-		return lacks == true, nil
-	}
-	list, err := c.Discovery().ServerResourcesForGroupVersionWithContext(ctx, gvk.GroupVersion().String())
-	if apierrors.IsNotFound(err) {
-		list, err = &metav1.APIResourceList{}, nil // discovery lags behind a new CRD
-	}
-	if err != nil {
-		return false, err
-	}
-	for _, r := range list.APIResources {
-		if r.Kind == gvk.Kind && !strings.Contains(r.Name, "/") {
-			lacks := !slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/status" })
-			s.lacks.Store(gvk, lacks)
-			return lacks, nil
-		}
-	}
-	return false, fmt.Errorf("discovery does not list the kind %s yet", text.Line(gvk.Kind))
 }

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	watchtools "k8s.io/client-go/tools/watch"
 	"k8s.io/klog/v2"
 
 	"github.com/oarlock-go/oarlock/internal/fakes"
@@ -21,6 +22,8 @@ const (
 	watchTimeSlice = 10 * time.Second
 	// maxWatch ends any watch, since one whose connection has died is silent.
 	maxWatch = 5 * time.Minute
+	// maxReplay ends the search for a deletion that the collection has never had.
+	maxReplay = 10 * time.Second
 )
 
 // errRoutineEnd is how a healthy watch ends. The next one needs no pause.
@@ -65,13 +68,15 @@ func (g *group) listAndWatch(ctx context.Context) (listed bool, err error) {
 		for _, item := range state.items {
 			g.observe(item, false)
 		}
-		g.retain(state.items)
-		state.lacksVersions, state.items = fakes.LackResourceVersions(state.items), nil
-		g.tick(ctx, state.takenAt)
+		state.lacksVersions, state.items = len(state.items) > 0 && fakes.LackResourceVersions(state.items), nil
+		if err = g.retain(ctx, state.found); err == nil {
+			g.tick(ctx, state.takenAt)
+		}
 	}
 	if g.afterList(); err != nil || g.done() {
 		return false, err
 	}
+	g.watched = true
 	return true, g.limits.watches.do(ctx, func() error { return g.watch(ctx, state) })
 }
 
@@ -81,7 +86,7 @@ func (g *group) watch(ctx context.Context, state snapshot) error {
 	if names := g.names(); len(names) == 1 {
 		opts = byName(names[0])
 	}
-	opts.ResourceVersion = state.version
+	opts.ResourceVersion, opts.LabelSelector = state.version, g.client.LabelSelector
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var w watch.Interface
@@ -122,12 +127,47 @@ func (g *group) findDeletions(ctx context.Context, w watch.Interface) error {
 		return err
 	}
 	for range len(w.ResultChan()) {
-		if err := g.deliver(<-w.ResultChan()); err != nil {
+		event := <-w.ResultChan()
+		if err := g.deliver(event); err != nil || g.done() {
 			return err
 		}
+		if m, ok := event.Object.(metav1.Object); ok && event.Type == watch.Added {
+			state.found.Insert(m.GetName()) // it may be newer than the list
+		}
 	}
-	g.retain(state.items)
-	return nil
+	return g.retain(ctx, state.found)
+}
+
+// replay shows a [Replayer] the deletion of its object, if the server still remembers that.
+func (g *group) replay(ctx context.Context, w Waiter) error {
+	r, ok := w.(Replayer)
+	if !ok || r.ReplayFrom() == "" {
+		return nil
+	}
+	opts := byName(w.Key().Name)
+	opts.ResourceVersion = r.ReplayFrom()
+	err := g.limits.request(ctx, g.pacer, func(ctx context.Context) error {
+		events, err := retry.CheckWatch(g.client.Watch(ctx, opts))
+		if err != nil {
+			return err
+		}
+		limited, cancel := context.WithTimeout(ctx, maxReplay)
+		defer cancel()
+		_, err = watchtools.UntilWithoutRetry(limited, events, func(event watch.Event) (bool, error) {
+			if event.Type != watch.Deleted && event.Type != watch.Error {
+				return false, nil
+			}
+			return true, g.deliver(event)
+		})
+		if limited.Err() != nil {
+			return ctx.Err()
+		}
+		return err
+	})
+	if retry.IsExpired(err) {
+		return nil
+	}
+	return err
 }
 
 // relay passes events on until the watch ends. Whenever the waiters have been busy for

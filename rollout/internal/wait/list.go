@@ -22,9 +22,13 @@ import (
 // does not depend on what else is in the collection.
 const spareItems, maxPageSize = 16, 500
 
+// everyName is the name in the key of a [Selection].
+const everyName = ""
+
 // A snapshot is the state of the named objects of a collection.
 type snapshot struct {
 	items   []runtime.Object
+	found   sets.Set[string] // their names
 	takenAt time.Time
 	// version is that of the first request, from which a watch misses nothing.
 	version string
@@ -37,7 +41,7 @@ type snapshot struct {
 // fewer requests than asking for each by name.
 func (g *group) list(ctx context.Context) (snapshot, error) {
 	names := g.names()
-	state, missing := snapshot{takenAt: time.Now(), readAt: map[string]string{}}, sets.New(names...)
+	state, missing := snapshot{takenAt: time.Now(), found: sets.New[string](), readAt: map[string]string{}}, sets.New(names...)
 	opts := metav1.ListOptions{Limit: min(int64(len(names)+spareItems), maxPageSize)}
 	for pagesRead := int64(1); missing.Len() > 1; pagesRead++ {
 		page, err := g.readPage(ctx, opts, &state, missing)
@@ -63,12 +67,16 @@ func (g *group) list(ctx context.Context) (snapshot, error) {
 }
 
 func byName(name string) metav1.ListOptions {
+	if name == everyName {
+		return metav1.ListOptions{}
+	}
 	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
 }
 
 // readPage makes one request, and moves the objects that it finds from missing to state.
 func (g *group) readPage(ctx context.Context, opts metav1.ListOptions, state *snapshot, missing sets.Set[string]) (metav1.ListMeta, error) {
 	var list runtime.Object
+	opts.LabelSelector = g.client.LabelSelector
 	err := g.limits.request(ctx, g.pacer, func(ctx context.Context) (err error) {
 		list, err = g.client.List(ctx, opts)
 		return err
@@ -76,12 +84,13 @@ func (g *group) readPage(ctx context.Context, opts metav1.ListOptions, state *sn
 	if err != nil {
 		return metav1.ListMeta{}, err
 	}
-	var found []string
 	head, err := meta.ListAccessor(list)
 	if err == nil {
 		err = meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
-			if m, ok := item.(metav1.Object); ok && missing.Has(m.GetName()) {
-				state.items, found = append(state.items, item), append(found, m.GetName())
+			if m, ok := item.(metav1.Object); ok && missing.HasAny(m.GetName(), everyName) && inNamespaceOf(g.all[0], m) {
+				state.items = append(state.items, item)
+				state.found.Insert(m.GetName())
+				missing.Delete(m.GetName())
 			}
 			return nil
 		})
@@ -89,7 +98,6 @@ func (g *group) readPage(ctx context.Context, opts metav1.ListOptions, state *sn
 	if err != nil {
 		return metav1.ListMeta{}, apierrors.NewBadRequest(fmt.Sprintf("the client lists a %T: %v", list, err))
 	}
-	missing.Delete(found...)
 	state.version = cmp.Or(state.version, head.GetResourceVersion())
 	return metav1.ListMeta{ResourceVersion: head.GetResourceVersion(), Continue: head.GetContinue(), RemainingItemCount: head.GetRemainingItemCount()}, nil
 }

@@ -3,7 +3,9 @@ package wait
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -62,16 +64,47 @@ func (s *Set) Add(w Waiter, mapping *meta.RESTMapping) {
 }
 
 // Run is [One] for all the groups at once, within the limits. The first failure ends them all.
+//
+// A group stops watching once its waiters have ended, and its objects may change while another group
+// is waited for. So all but the last to end are read again, until a round has had to wait for none.
 func (s *Set) Run(ctx context.Context) (lastErr error) {
+	for first := true; ; first = false {
+		last, lastErr := s.round(ctx, first)
+		if last == nil {
+			return lastErr
+		}
+		for where, waiters := range s.groups {
+			for _, w := range waiters {
+				if where != *last && !w.Settled() {
+					w.Reopen()
+				}
+			}
+		}
+	}
+}
+
+// round runs the groups that have an open waiter. If all succeed, it returns the last that had to be waited for, if any.
+func (s *Set) round(ctx context.Context, first bool) (_ *collection, lastErr error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var running errgroup.Group
 	var unlisted sync.WaitGroup
+	var last atomic.Pointer[collection]
+	var unfinished atomic.Bool
 	unlisted.Add(len(s.groups))
 	for where, waiters := range s.groups {
+		if !slices.ContainsFunc(waiters, isOpen) {
+			unlisted.Done()
+			continue
+		}
 		running.Go(func() error {
 			g := newGroup(waiters, s.limits, sync.OnceFunc(unlisted.Done))
 			lastErr := g.endOnError(ctx, s.follow(ctx, g, where))
+			if g.failed || g.open > 0 {
+				unfinished.Store(true)
+			} else if g.watched || first && g.lastErr != nil { // if every retry counted, a flaky server would cause rounds for ever
+				last.Store(&where)
+			}
 			if g.afterList(); g.failed {
 				defer time.AfterFunc(reportDelay, stop).Stop()
 				unlisted.Wait()
@@ -80,7 +113,10 @@ func (s *Set) Run(ctx context.Context) (lastErr error) {
 			return lastErr
 		})
 	}
-	return running.Wait()
+	if lastErr = running.Wait(); unfinished.Load() {
+		return nil, lastErr
+	}
+	return last.Load(), nil
 }
 
 // KindOf finds the kind of obj, from the scheme if need be.

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/klog/v2"
 
@@ -22,7 +23,7 @@ import (
 )
 
 // A Waiter turns the successive states of one object into the end of a wait. It is
-// called from one goroutine, and no more once it has ended.
+// called from one goroutine. Until it is settled, a later state can take its success back.
 type Waiter interface {
 	Key() types.NamespacedName
 	// Observe takes a new state of the object, which is its last if deleted is set.
@@ -32,6 +33,21 @@ type Waiter interface {
 	// End ends the wait with its status as it stands.
 	End(err error)
 	Result() (ended bool, err error)
+	// Settled reports whether it has ended for good. Reopen takes any other end back, until the next state is observed.
+	Settled() bool
+	Reopen()
+}
+
+// A Replayer is a Waiter that needs the last state of an object that has gone unseen.
+type Replayer interface {
+	// ReplayFrom is a resourceVersion at which the object existed, or "" if nothing is needed.
+	ReplayFrom() string
+}
+
+// A Selection is a Waiter for all the objects that its client lists. Its key has no name, and it is alone in its group.
+type Selection interface {
+	// Retain follows each list, and says which objects exist.
+	Retain(names sets.Set[string])
 }
 
 // A Poller is a Waiter that also depends on time, and on requests of its own, which are called look-ups.
@@ -49,11 +65,13 @@ type Poller interface {
 type Client struct {
 	List  func(context.Context, metav1.ListOptions) (runtime.Object, error)
 	Watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
+	// LabelSelector narrows both.
+	LabelSelector string
 }
 
 // NewClient takes the methods of a generated or dynamic client.
 func NewClient[L runtime.Object](list func(context.Context, metav1.ListOptions) (L, error), open func(context.Context, metav1.ListOptions) (watch.Interface, error)) Client {
-	return Client{func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) { return list(ctx, opts) }, open}
+	return Client{List: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) { return list(ctx, opts) }, Watch: open}
 }
 
 // One runs a waiter until it or ctx ends. In that last case it returns why the server could not be read, if that was so.
@@ -85,6 +103,7 @@ type group struct {
 	byName  map[string][]Waiter
 	open    int  // waiters that have not ended
 	failed  bool // one has ended with an error
+	watched bool // a list was not enough to end them all
 
 	client    Client
 	limits    *limits
@@ -99,13 +118,16 @@ type group struct {
 
 // newGroup takes waiters of one resource and namespace.
 func newGroup(waiters []Waiter, limits *limits, afterList func()) *group {
-	g := &group{all: waiters, byName: make(map[string][]Waiter, len(waiters)), open: len(waiters)}
+	g := &group{all: waiters, byName: make(map[string][]Waiter, len(waiters))}
 	g.limits, g.lookupPacer, g.afterList = limits, limits.newPacer(), afterList
 	for _, w := range waiters {
 		name := w.Key().Name
 		g.byName[name] = append(g.byName[name], w)
 		if p, ok := w.(Poller); ok {
 			g.pollers = append(g.pollers, p)
+		}
+		if isOpen(w) {
+			g.open++
 		}
 	}
 	return g
@@ -118,14 +140,16 @@ func (g *group) endOnError(ctx context.Context, err error) (lastErr error) {
 		return err
 	}
 	for _, w := range g.all {
-		g.step(w, func() { w.End(err) })
+		if isOpen(w) {
+			g.step(w, func() { w.End(err) })
+		}
 	}
 	return nil
 }
 
 func (g *group) names() (names []string) {
 	for name, waiters := range g.byName {
-		if slices.ContainsFunc(waiters, isOpen) {
+		if slices.ContainsFunc(waiters, func(w Waiter) bool { return !w.Settled() }) {
 			names = append(names, name)
 		}
 	}
@@ -134,21 +158,41 @@ func (g *group) names() (names []string) {
 
 func (g *group) done() bool { return g.open == 0 || g.failed }
 
-// retain tells each waiter whose object is not among these that it does not exist.
-func (g *group) retain(all []runtime.Object) {
-	found := make(map[Waiter]bool, g.open)
-	for _, obj := range all {
-		g.each(obj, func(w Waiter, _ object.Object) { found[w] = true })
-	}
+// retain tells each waiter whose object is not among those found that it does not exist.
+func (g *group) retain(ctx context.Context, found sets.Set[string]) error {
 	for _, w := range g.all {
-		if !found[w] {
+		if s, ok := w.(Selection); ok {
+			s.Retain(found)
+		} else if !found.Has(w.Key().Name) && !w.Settled() {
+			if err := g.replay(ctx, w); err != nil {
+				return err
+			}
 			g.step(w, w.ObserveAbsence)
+		}
+	}
+	return nil
+}
+
+// observe passes a state to the waiters of its object. A watch may also carry other objects.
+func (g *group) observe(obj runtime.Object, deleted bool) {
+	live, ok := obj.(object.Object)
+	if !ok || object.IsNil(live) {
+		return
+	}
+	waiters, named := g.byName[live.GetName()]
+	if !named {
+		waiters = g.byName[everyName]
+	}
+	for _, w := range waiters {
+		if inNamespaceOf(w, live) {
+			g.step(w, func() { w.Observe(live, deleted) })
 		}
 	}
 }
 
-func (g *group) observe(obj runtime.Object, deleted bool) {
-	g.each(obj, func(w Waiter, live object.Object) { w.Observe(live, deleted) })
+func inNamespaceOf(w Waiter, live metav1.Object) bool {
+	ns, wanted := live.GetNamespace(), w.Key().Namespace
+	return ns == wanted || ns == "" || wanted == ""
 }
 
 // tick is called several times a second while a watch is open. The waiters know of the changes up to asOf.
@@ -183,29 +227,20 @@ func (g *group) lookUp(ctx context.Context, w Poller) {
 	}
 }
 
-// each visits the waiters of obj. A watch may also carry other objects.
-func (g *group) each(obj runtime.Object, visit func(Waiter, object.Object)) {
-	live, ok := obj.(object.Object)
-	if !ok || object.IsNil(live) {
-		return
-	}
-	for _, w := range g.byName[live.GetName()] {
-		if ns, wanted := live.GetNamespace(), w.Key().Namespace; ns == wanted || ns == "" || wanted == "" {
-			g.step(w, func() { visit(w, live) })
-		}
-	}
-}
-
-// step acts on w unless it has ended, and keeps count.
+// step acts on w unless it is settled, and keeps count.
 func (g *group) step(w Waiter, act func()) {
-	if !isOpen(w) {
+	if w.Settled() {
 		return
 	}
+	wasOpen := isOpen(w)
 	act()
-	if ended, err := w.Result(); ended {
+	ended, err := w.Result()
+	if ended && wasOpen {
 		g.open--
-		g.failed = g.failed || err != nil
+	} else if !ended && !wasOpen {
+		g.open++
 	}
+	g.failed = g.failed || err != nil
 }
 
 func isOpen(w Waiter) bool {

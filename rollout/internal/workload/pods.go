@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
@@ -113,9 +114,22 @@ func (w Workload) CountOldPods(ctx context.Context) (int, error) {
 
 // CountByOrdinal counts a StatefulSet's ready pods inside the range that its spec asks for, and all pods
 // outside it. Those include terminating ones, which the set's next status will count too.
-func (w Workload) CountByOrdinal(ctx context.Context) (inside, outside int, err error) {
+// If w has no client, it lists them through fallback.
+func (w Workload) CountByOrdinal(ctx context.Context, fallback dynamic.Interface) (inside, outside int, err error) {
 	set := w.Object.(*appsv1.StatefulSet) // only one of these is ever in doubt
-	pods, err := w.ListPods(ctx)
+	var pods Pods
+	if object.IsNil(w.Client) {
+		var found []*corev1.Pod
+		list := fallback.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(w.GetNamespace()).List
+		_, err = List(ctx, list, w.listOptions(), func(obj object.Object) bool {
+			pod, _ := Convert[corev1.Pod](obj) // the server has validated it
+			found = append(found, pod)
+			return false
+		})
+		pods = w.SelectPods(found)
+	} else {
+		pods, err = w.ListPods(ctx)
+	}
 	first := FirstOrdinal(set)
 	for _, pod := range slices.Concat(pods.Updated, pods.Old, pods.Terminating) {
 		if n, ok := OrdinalOf(set, pod); ok && (n < first || n >= first+int(verdict.CountOrOne(set.Spec.Replicas))) {
@@ -146,6 +160,8 @@ func OrdinalOf(set *appsv1.StatefulSet, pod *corev1.Pod) (int, bool) {
 type OrdinalsCheck struct {
 	// before is the status from before the controller observed the spec.
 	before *appsv1.StatefulSetStatus
+	// provenAt is a generation whose complete status can be trusted.
+	provenAt int64
 }
 
 // Observe takes each state of the object, starting with the one that was written, and reports whether it is in doubt.
@@ -157,10 +173,16 @@ func (c *OrdinalsCheck) Observe(obj object.Object) bool {
 	if err != nil {
 		return false // the verdict reports an unreadable object
 	}
-	if set.Status.ObservedGeneration < set.Generation {
-		c.before = set.Status.DeepCopy()
+	now, desired := set.Status, verdict.CountOrOne(set.Spec.Replicas)
+	if now.ObservedGeneration < set.Generation {
+		c.before = now.DeepCopy()
 	}
-	// A write that changed neither the template nor the size may have removed spec.ordinals.
-	unexplained := c.before != nil && c.before.UpdateRevision == set.Status.UpdateRevision && c.before.Replicas == set.Status.Replicas
-	return set.Generation > 1 && verdict.CountOrOne(set.Spec.Replicas) > 0 && (set.Spec.Ordinals != nil || unexplained)
+	// The controller removes surplus pods only once every ordinal has its pod, and creates none at another ordinal.
+	allNew := c.before != nil && now.UpdatedReplicas == desired && now.UpdateRevision != c.before.UpdateRevision && now.UpdateRevision != c.before.CurrentRevision
+	if allNew || now.Replicas > desired {
+		c.provenAt = set.Generation
+	}
+	// A write that changed neither the template nor any pod may have removed spec.ordinals.
+	unexplained := c.before != nil && c.before.UpdateRevision == now.UpdateRevision && c.before.Replicas == now.Replicas && c.before.UpdatedReplicas == now.UpdatedReplicas
+	return set.Generation > max(1, c.provenAt) && desired > 0 && (set.Spec.Ordinals != nil || unexplained)
 }

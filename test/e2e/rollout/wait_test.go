@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -156,20 +155,17 @@ func TestWaitUntilOldPodsAreGone(t *testing.T) {
 }
 
 func TestWaitFollowsAChangeOfOrdinals(t *testing.T) {
-	for name, opts := range map[string]rollout.WaitOptions{"by grace": {Grace: 10 * time.Second}, "by pods": {Client: cluster.Client}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			set := statefulSet(cluster.Namespace(t), "db", "app", 2)
-			mustWait(t, write(t, set), opts)
-			set.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 1}
-			mustWait(t, write(t, set), opts)
-			var names []string
-			for _, pod := range podsIn(t, set.Namespace) {
-				names = append(names, pod.Name)
-			}
-			assert.Equal(t, []string{"db-1", "db-2"}, names)
-		})
+	t.Parallel()
+	opts := rollout.WaitOptions{Client: cluster.Client}
+	set := statefulSet(cluster.Namespace(t), "db", "app", 2)
+	mustWait(t, write(t, set), opts)
+	set.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 1}
+	mustWait(t, write(t, set), opts)
+	var names []string
+	for _, pod := range podsIn(t, set.Namespace) {
+		names = append(names, pod.Name)
 	}
+	assert.Equal(t, []string{"db-1", "db-2"}, names)
 }
 
 func job(ns, name, image string) *batchv1.Job {
@@ -201,7 +197,12 @@ func TestAJobWithATTLKeepsItsVerdict(t *testing.T) {
 			patch(t, j, `{"metadata":{"finalizers":null}}`)
 			replay(t, written, func(event watch.Event) bool { return event.Type == watch.Deleted })
 			report, err := rollout.WaitAll(ctx, cluster.Dynamic, cluster.Mapper(), []rollout.Object{written}, rollout.WaitAllOptions{})
-			require.NoError(t, err)
+			require.ErrorIs(t, err, want)
+			assert.NotEqual(t, rollout.ReasonVanished, report.Entries[0].Status.Reason)
+
+			written.SetResourceVersion("1") // older than the server remembers
+			report, err = rollout.WaitAll(ctx, cluster.Dynamic, cluster.Mapper(), []rollout.Object{written}, rollout.WaitAllOptions{})
+			require.ErrorIs(t, err, rollout.ErrDeleted)
 			assert.Equal(t, rollout.ReasonVanished, report.Entries[0].Status.Reason)
 		})
 	}
