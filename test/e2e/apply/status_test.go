@@ -147,9 +147,15 @@ func TestConditionsThatTheCRDHasDefaultedStay(t *testing.T) {
 	const a, b, pending = `{type: A, status: "True"}`, `{type: B, status: "True"}`, `{type: Pending, status: Unknown}`
 	const schema = `status: {type: object, default: {conditions: [` + pending + `]}, properties: {conditions: {type: array, %s
 		items: {type: object, required: [type], properties: {type: {type: string}, status: {type: string}}}}}}`
-	newReporter(t, "Defaulted", fmt.Sprintf(schema, "")).report(ours, `{conditions: [`+a+`]}`, `{conditions: [`+pending+`,`+a+`]}`)
+	tracked := func(kind, listType string) *reporter {
+		c, obj := apply.Dynamic[*unstructured.Unstructured](installKind(t, kind, fmt.Sprintf(schema, listType))), customObject(t, kind, "")
+		obj.SetLabels(mine)
+		require.Len(t, mustApply(t, c, obj, ours, apply.Created).Object.GetManagedFields(), 1)
+		return &reporter{Client: c, t: t, kind: kind}
+	}
+	tracked("Defaulted", "").report(ours, `{conditions: [`+a+`]}`, `{conditions: [`+pending+`,`+a+`]}`)
 
-	keyed := newReporter(t, "DefaultedByKey", fmt.Sprintf(schema, "x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [type],"))
+	keyed := tracked("DefaultedByKey", "x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [type],")
 	keyed.report(ours, `{conditions: [`+a+`,`+b+`]}`, `{conditions: [`+pending+`,`+a+`,`+b+`]}`)
 	keyed.report(ours, `{conditions: [`+a+`]}`, `{conditions: [`+pending+`,`+a+`]}`)
 }
