@@ -3,6 +3,7 @@ package apply
 import (
 	"cmp"
 	"errors"
+	"sync"
 	"time"
 
 	internalmemo "github.com/oarlock-go/oarlock/apply/internal/memo"
@@ -20,8 +21,8 @@ type Memo struct {
 	// MaxAge is how long an object goes without a real apply, which catches what
 	// no local check can see, such as a mutating webhook installed since. It is also
 	// how long an object that someone else deleted is remembered. Entries expire
-	// up to a tenth earlier, to spread the requests. Zero means 30 minutes.
-	// Set it before the first use.
+	// up to a tenth earlier, to spread the requests. Zero means 30 minutes, or no
+	// limit with TrustCache. Set it before the first use.
 	MaxAge time.Duration
 
 	// TrustCache says that the caches hold every object that you apply or delete.
@@ -30,11 +31,12 @@ type Memo struct {
 	//
 	//   - A delete makes no request if the cache lacks the object or shows other labels,
 	//     unless an object of that name was written through the Memo within the last hour.
-	//   - An unchanged object is never applied again. MaxAge is then how long an
-	//     unused entry is kept, and zero means 48 hours.
+	//   - An unchanged object is never applied again, unless you set MaxAge. It is
+	//     forgotten after 48 hours without a call.
 	TrustCache bool
 
-	table internalmemo.Table
+	table   internalmemo.Table
+	wrapped sync.Once // logs that a client of this Memo is behind a wrapper
 }
 
 // Cached returns a Client on which an unchanged object costs no request. get
@@ -51,7 +53,8 @@ type Memo struct {
 // informer.CompactOptions). Without it, each object costs one read after a
 // restart and after another writer's edit.
 //
-// Pass the result to this package directly: behind a wrapper it is just c.
+// To add a wrapper of your own, wrap c. Behind a wrapper, the result of Cached
+// reads from the server in every call, and logs that once at the default level.
 func Cached[T Object](c Client[T], get func(name string) (T, error), memo *Memo) Client[T] {
 	route := routeOf(c)
 	switch {
@@ -64,10 +67,10 @@ func Cached[T Object](c Client[T], get func(name string) (T, error), memo *Memo)
 	}
 	route.cache = &internalmemo.Cache{
 		Get:   func(name string) (object.Object, error) { return server.OrError(get(name)) },
-		Table: &memo.table, MaxAge: cmp.Or(memo.MaxAge, defaultMaxAge),
+		Table: &memo.table, MaxAge: cmp.Or(memo.MaxAge, defaultMaxAge), TrustCache: memo.TrustCache,
 	}
-	if memo.TrustCache {
-		route.cache.TrustCache, route.cache.MaxAge = true, cmp.Or(memo.MaxAge, internalmemo.DefaultIdleTime)
+	if route.wrapped = &memo.wrapped; memo.TrustCache && memo.MaxAge == 0 {
+		route.cache.Sliding, route.cache.MaxAge = true, internalmemo.DefaultIdleTime
 	}
 	return &client[T]{route}
 }

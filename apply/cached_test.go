@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/ktesting"
 
 	"github.com/oarlock-go/oarlock/apply"
 )
@@ -276,4 +278,45 @@ func TestResultHasTheServersDataThoughTheCacheStripsIt(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestACachedClientBehindAWrapperSaysSoOnce(t *testing.T) {
+	logger := ktesting.NewLogger(t, ktesting.NewConfig(ktesting.BufferLogs(true), ktesting.Verbosity(0)))
+	ctx, logged := klog.NewContext(t.Context(), logger), logger.GetSink().(ktesting.Underlier).GetBuffer()
+	f := newCachedFixture(t, fake.NewClientset())
+	desired := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "app"}}
+
+	_, err := apply.CreateOrUpdate(ctx, f.cached, desired, apply.Options{FieldManager: "ours"})
+	require.NoError(t, err)
+	_, err = f.cached.Get(ctx, "app", metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.Empty(t, logged.Data())
+
+	for range 2 {
+		_, err := apply.CreateOrUpdate(ctx, struct {
+			apply.Client[*corev1.ConfigMap]
+		}{f.cached}, desired, apply.Options{FieldManager: "ours"})
+		require.NoError(t, err)
+	}
+	require.Len(t, logged.Data(), 1)
+	assert.Contains(t, logged.String(), "behind a wrapper")
+}
+
+func TestMaxAgeMeansTheSameWithTrustCache(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newCachedFixture(t, fake.NewClientset())
+		cached := apply.Cached(f.direct, func(string) (*corev1.ConfigMap, error) { return f.shown, nil }, &apply.Memo{TrustCache: true, MaxAge: time.Hour})
+		requestsAfter := func(pause time.Duration) int {
+			time.Sleep(pause)
+			f.client.ClearActions()
+			desired := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "app"}, Data: map[string]string{"a": "b"}}
+			_, err := apply.CreateOrUpdate(t.Context(), cached, desired, apply.Options{FieldManager: "ours"})
+			require.NoError(t, err)
+			return len(f.client.Actions())
+		}
+		requestsAfter(0)
+		f.sync()
+		assert.Zero(t, requestsAfter(40*time.Minute))
+		assert.NotZero(t, requestsAfter(40*time.Minute))
+	})
 }

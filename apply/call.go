@@ -77,13 +77,13 @@ func newCall(route route, desired Object, opts Options) (*call, error) {
 func (c *call) relateToOwner() error {
 	owner, err := mark.NewOwner(c.opts.Owner, c.opts.Scheme)
 	c.rules.Child = &mark.Relation{
-		Owner:      owner,
-		Child:      mark.ID{Kind: c.server.GVK.GroupKind(), Namespace: c.server.Like.GetNamespace(), Name: c.server.Like.GetName()},
-		Manager:    c.opts.FieldManager,
-		Adopt:      slices.Concat(c.opts.Adopt, c.opts.AdoptOnce), // an interrupted adoption leaves the old mark
-		Identified: len(c.opts.IfHasLabels) > 0,                   // package admit checks the labels themselves
-		Detached:   c.hook.Detached || keep.IsMarked(c.server.Like) || keep.HoldsData(c.server.GVK.GroupKind()) && !c.hook.AllowDataLoss,
-		NoBlock:    c.opts.NoBlockOwnerDeletion,
+		Owner:    owner,
+		Child:    mark.ID{Kind: c.server.GVK.GroupKind(), Namespace: c.server.Like.GetNamespace(), Name: c.server.Like.GetName()},
+		Manager:  c.opts.FieldManager,
+		Adopt:    slices.Concat(c.opts.Adopt, c.opts.AdoptOnce), // an interrupted adoption leaves the old mark
+		TakeOver: c.opts.TakeOverLabels,
+		Detached: c.hook.Detached || keep.IsMarked(c.server.Like) || keep.HoldsData(c.server.GVK.GroupKind()) && !c.hook.AllowDataLoss,
+		NoBlock:  c.opts.NoBlockOwnerDeletion,
 	}
 	if c.route.cache != nil && c.hook.Cache == nil { // package children has looked already
 		if cached, ok := c.route.cache.Lookup(c.server.Like.GetName()); ok && keep.IsMarked(cached) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/memo"
@@ -41,6 +43,7 @@ var errNilClient = errors.New("the client is nil")
 type route struct {
 	server    server.Client
 	cache     *memo.Cache    // set by Cached
+	wrapped   *sync.Once     // set with cache
 	cluster   Cluster        // set by ClientFor
 	rest      rest.Interface // set for a client of a real clientset
 	namespace string         // set with cluster or rest
@@ -54,7 +57,7 @@ func routeOf[T Object](c Client[T]) route {
 	if ours, ok := c.(*client[T]); ok {
 		return ours.route
 	}
-	r := route{server: server.Untyped(c)}
+	r := route{server: server.Untyped[T](foreign[T]{c})}
 	if generated, ok := c.(interface {
 		GetClient() rest.Interface
 		GetNamespace() string
@@ -62,6 +65,15 @@ func routeOf[T Object](c Client[T]) route {
 		r.rest, r.namespace = generated.GetClient(), generated.GetNamespace()
 	}
 	return r
+}
+
+// foreign is a Client that this package did not make. It marks the context of its reads, in case it wraps a cached one.
+type foreign[T Object] struct{ Client[T] }
+
+type foreignKey struct{}
+
+func (f foreign[T]) Get(ctx context.Context, name string, opts metav1.GetOptions) (T, error) {
+	return f.Client.Get(context.WithValue(ctx, foreignKey{}, true), name, opts)
 }
 
 // client is what [Cached] and [ClientFor] return. Its own methods go to the server.
@@ -74,6 +86,11 @@ func broken[T Object](err error) Client[T] {
 }
 
 func (c *client[T]) Get(ctx context.Context, name string, opts metav1.GetOptions) (T, error) {
+	if c.wrapped != nil && ctx.Value(foreignKey{}) != nil {
+		c.wrapped.Do(func() {
+			klog.FromContext(ctx).Info("A cached client is behind a wrapper, so its cache is not used: pass the wrapper to apply.Cached instead", "type", reflect.TypeFor[T]().String())
+		})
+	}
 	return as[T](c.server.Get(ctx, name, opts))
 }
 

@@ -11,10 +11,11 @@
 //
 // Each call prunes what a struct leaks, such as status and zero values, reads the
 // live object, decides from its managedFields whether anything would change,
-// and only then sends one server-side apply. It writes no annotation. Where the
-// server refuses to merge a valid object, as after someone has renumbered one of
-// its ports, the call replaces the part that is in the way. So if the server would
-// create the object, the call converges to it, or returns an [ImmutableError].
+// and only then sends one server-side apply. Where the server refuses to merge
+// a valid object, as after someone has renumbered one of its ports, the call
+// replaces the part that is in the way. If the server forbids the change itself,
+// the error is an [ImmutableError], or else the server's own refusal. A call adds
+// annotations of its own only for [Options].Owner and during a recreation.
 //
 // The [Result] says what changed and whose values were overwritten. With
 // [Options].Diff it also has the old and the new values.
@@ -27,6 +28,12 @@
 // such as [CreateOrUpdateSecret] take a whole clientset, for the common kinds.
 // [ClientFor] serves any kind from a [Cluster]. [UpdateStatus] writes a status.
 // Package children applies all that one owner needs, and package bundle a set of manifests.
+//
+// # Moving from Create and Update
+//
+// These calls need the verb patch, also the named helpers. They never remove what Create or
+// Update wrote: if you rename a webhook in a configuration that your old code made, the old
+// webhook stays beside the new one. To have it go, list the old field manager in [Options].AdoptOnce.
 //
 // # Errors
 //

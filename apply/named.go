@@ -65,11 +65,13 @@ func CreateOrUpdateClusterRole(ctx context.Context, c kubernetes.Interface, desi
 }
 
 // CreateOrUpdateMutatingWebhookConfiguration is [CreateOrUpdate] for a MutatingWebhookConfiguration.
+// A webhook that Create or Update wrote, and that you rename, stays until you set [Options].AdoptOnce.
 func CreateOrUpdateMutatingWebhookConfiguration(ctx context.Context, c kubernetes.Interface, desired *admissionv1.MutatingWebhookConfiguration, opts Options) (Result[*admissionv1.MutatingWebhookConfiguration], error) {
 	return CreateOrUpdate(ctx, clusterScoped(c, kubernetes.Interface.AdmissionregistrationV1, admissionclient.AdmissionregistrationV1Interface.MutatingWebhookConfigurations), desired, opts)
 }
 
 // CreateOrUpdateValidatingWebhookConfiguration is [CreateOrUpdate] for a ValidatingWebhookConfiguration.
+// A webhook that Create or Update wrote, and that you rename, stays until you set [Options].AdoptOnce.
 func CreateOrUpdateValidatingWebhookConfiguration(ctx context.Context, c kubernetes.Interface, desired *admissionv1.ValidatingWebhookConfiguration, opts Options) (Result[*admissionv1.ValidatingWebhookConfiguration], error) {
 	return CreateOrUpdate(ctx, clusterScoped(c, kubernetes.Interface.AdmissionregistrationV1, admissionclient.AdmissionregistrationV1Interface.ValidatingWebhookConfigurations), desired, opts)
 }

@@ -30,11 +30,15 @@ type Options struct {
 	// no reference, so that they outlive the owner.
 	// The desired object must state its namespace, or none if it is cluster-scoped.
 	//
-	// An existing object is ErrNotOwned unless it has that mark or that reference. One
-	// that has neither and is nobody else's is taken over if it has IfHasLabels, which
-	// a child must then go on carrying. While the owner is being deleted, nothing is
-	// created or taken over: that is ErrTerminating.
+	// An existing object is ErrNotOwned unless it has that mark, that reference, or
+	// TakeOverLabels. While the owner is being deleted, nothing is created or taken
+	// over: that is ErrTerminating.
 	Owner metav1.Object
+
+	// TakeOverLabels makes an existing object that carries all these labels the child of
+	// Owner, unless it is another owner's. Use it for a child that earlier code made without
+	// a controller reference, with labels that tell this owner's children from all others.
+	TakeOverLabels labels.Set
 
 	// NoBlockOwnerDeletion leaves blockOwnerDeletion out of the reference to Owner. To set it,
 	// a program on OpenShift needs the verb update on the owner's finalizers. Without it,

@@ -109,7 +109,8 @@ var (
 	// object. The error is an [ImmutableError], which names the field. See Options.Recreate.
 	ErrImmutable = refusal.ErrImmutable
 
-	// ErrTerminating means that the object is being deleted. Call again once it is gone.
+	// ErrTerminating means that the object is being deleted, so call again once it has gone. For a
+	// child, it may also mean that the owner is being deleted or has gone, and then no later call helps.
 	ErrTerminating = refusal.ErrTerminating
 )
 

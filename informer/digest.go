@@ -25,21 +25,21 @@ const (
 	minDigestKey  = 16
 )
 
-// Digest returns a short text, for an annotation of a pod template, that changes when the data of the given
+// DigestOf returns a short text, for an annotation of a pod template, that changes when the data of the given
 // Secrets and ConfigMaps does. Their labels, annotations and order do not matter. Nil pointers are skipped, so
-// an optional object that is absent needs no special case. To mix the two kinds, write Digest[metav1.Object].
-// To cover only some of an object's keys, pass it through [OnlyKeys].
+// an optional object that is absent needs no special case. To cover only some of an object's keys, pass it through [OnlyKeys].
 //
 // Many who can read a pod template cannot read its Secrets, and a plain hash would let them test guesses of a
-// password. The digest is therefore an HMAC under a key that they lack:
-//
-//   - With a nil key, each Secret's UID is its key. Deleting and re-creating a Secret then changes the digest
-//     even if the data is the same. Whoever learns the UID, as from an Event about the Secret, can test guesses.
-//     A Secret without a UID is an error, so set one in the fixtures of a fake client.
-//   - Otherwise key must be at least 16 random bytes that you keep secret and unchanged, as in a Secret of the
-//     operator's own. Only names and data matter then.
+// password. The digest is therefore an HMAC, whose key is each Secret's UID. Deleting and re-creating a Secret
+// changes the digest even if the data is the same, and whoever learns the UID, as from an Event, can test guesses.
+// [Digest] avoids both. A Secret without a UID is an error, so set one in the fixtures of a fake client.
 //
 // The result is "v1:" and 32 hexadecimal digits. Later releases will give the same result for the same input.
+func DigestOf(objects ...metav1.Object) (string, error) { return Digest(nil, objects...) }
+
+// Digest is [DigestOf] under a key of your own, so that only names and data matter. key must be at least 16 random
+// bytes that you keep secret and unchanged, as in a Secret of the operator's own. With a nil key, it equals DigestOf.
+// To mix Secrets and ConfigMaps, write Digest[metav1.Object].
 func Digest[T metav1.Object](key []byte, objects ...T) (string, error) {
 	if key != nil && len(key) < minDigestKey {
 		return "", fmt.Errorf("digest: the key has %d bytes, but must be nil or have at least %d", len(key), minDigestKey)
@@ -64,7 +64,7 @@ func Digest[T metav1.Object](key []byte, objects ...T) (string, error) {
 }
 
 // OnlyKeys returns a copy of a Secret or ConfigMap that has only the named keys, or nil for nil. Give it to
-// [Digest], and a change to a key that the pods never read does not restart them. A named key may be absent.
+// [DigestOf], and a change to a key that the pods never read does not restart them. A named key may be absent.
 func OnlyKeys[T *corev1.Secret | *corev1.ConfigMap](obj T, keys ...string) T {
 	if obj == nil {
 		return nil

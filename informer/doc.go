@@ -36,7 +36,7 @@
 //   - To watch a set of namespaces that changes at run time, use [NewMultiNamespace].
 //   - To cache only the objects that others name, such as Secrets, use [NewReferenced].
 //   - To cache only the metadata of those, such as the owners of one node's pods, use [NewReferencedMetadata].
-//   - To make pods roll when those change, put their [Digest] in the pod template.
+//   - To make pods roll when those change, put their [DigestOf] in the pod template.
 //   - To work whether or not a CRD is installed, set [WatchOptions.Optional] and ask [Informer.Served].
 //
 // # Connecting

@@ -262,14 +262,14 @@ func ExampleWaitForSync_referrers() {
 	// Output: <nil> 1
 }
 
-func ExampleDigest() {
+func ExampleDigestOf() {
 	settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "settings"}, Data: map[string]string{"level": "info"}}
 	password := &corev1.Secret{ // as read from the server, which gave it a UID
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db", UID: "6f1c2a9e-0d4b-4c57-9a31-5b8e7d20c3f4"},
 		Data:       map[string][]byte{"password": []byte("1234")},
 	}
 
-	digest, err := informer.Digest[metav1.Object](nil, settings, password)
+	digest, err := informer.DigestOf(settings, password)
 	if err != nil {
 		log.Fatal(err)
 	}

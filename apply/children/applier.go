@@ -175,7 +175,7 @@ func (s *Set) Keep(child apply.Object) {
 		s.reject(fmt.Errorf("keep: %w", err))
 		return
 	}
-	entry := Entry{GroupVersionKind: gvk, Namespace: child.GetNamespace(), Name: child.GetName(), Action: apply.Skipped, Reason: decide.ReasonKept}
+	entry := Entry{GroupVersionKind: gvk, Namespace: child.GetNamespace(), Name: child.GetName()}.skipped(apply.ReasonKept)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, applied := s.position[entry.id()]; !applied && s.failed[mark.ID{Kind: gvk.GroupKind(), Name: entry.Name}] != nil {

@@ -1,6 +1,7 @@
 package children
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,15 +26,16 @@ import (
 	"github.com/oarlock-go/oarlock/apply/internal/mark"
 	"github.com/oarlock-go/oarlock/apply/internal/memo"
 	"github.com/oarlock-go/oarlock/apply/internal/ownership"
+	"github.com/oarlock-go/oarlock/internal/kind"
 	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Apply is apply.CreateOrUpdate for a child of the Set's owner. The child needs
 // a name and, unless it is cluster-scoped, a namespace. It is not changed. The Set
-// fills in opts.FieldManager, Scheme and Owner. T may be an interface, such as client.Object.
+// fills in opts.FieldManager, Scheme and Owner, and refuses values that contradict its own. T may be an interface, such as client.Object.
 //
 // An object of that name that is not the owner's is apply.ErrNotOwned. To take over one
-// that earlier code made without a controller reference, name its labels in opts.IfHasLabels.
+// that earlier code made without a controller reference, name its labels in opts.TakeOverLabels.
 // An owner that is being deleted, or has gone, gets no new child: that is apply.ErrTerminating.
 // If the Set's copy of the owner is outdated, nothing is written, and the error is a Conflict.
 // A child that could not be found or removed again is refused: see [Options].
@@ -47,7 +49,7 @@ func Apply[T apply.Object](ctx context.Context, s *Set, child T, opts apply.Opti
 		return result, fmt.Errorf("apply a child: %w", err)
 	}
 	k, gvk, err := s.kindOf(child)
-	if err != nil {
+	if err = cmp.Or(s.checkScheme(child, opts.Scheme), err); err != nil {
 		err = fmt.Errorf("apply a child: %w", err)
 		s.reject(err)
 		s.observe(ctx, Entry{Err: err}, opts.DryRun)
@@ -82,7 +84,7 @@ func Apply[T apply.Object](ctx context.Context, s *Set, child T, opts apply.Opti
 		k.SetServed()
 		entry = done
 	case meta.IsNoMatchError(err):
-		entry.Action, entry.Reason = apply.Skipped, "the server does not serve its kind"
+		entry = entry.skipped(apply.ReasonNotServed)
 	default:
 		entry.Err = err
 		s.observe(ctx, entry, opts.DryRun)
@@ -95,6 +97,18 @@ func withResult[T apply.Object](e Entry, r apply.Result[T]) Entry {
 	e.Action, e.Object, e.Changed, e.Diff = r.Action, r.Object, r.Changed, r.Diff
 	e.Overwrote, e.Removed, e.Warning = r.Overwrote, r.Removed, r.Warning
 	return e
+}
+
+// checkScheme refuses an Options.Scheme that would give obj another kind than the Cluster's scheme does.
+func (s *Set) checkScheme(obj apply.Object, given runtime.ObjectTyper) error {
+	if given == nil {
+		return nil
+	}
+	wanted, err := kind.Of(obj, given)
+	if used, _ := kind.Of(obj, s.applier.cluster.Scheme()); err == nil && wanted != used {
+		return fmt.Errorf("a Set uses the Cluster's scheme, so Options.Scheme cannot apply: register %T there as %s", obj, wanted)
+	}
+	return nil
 }
 
 func (s *Set) fillInWriter(opts *apply.Options) error {
@@ -271,7 +285,7 @@ func (a *Applier) cacheOf(obj, cached object.Object, kindName string) *memo.Cach
 			}
 			return encode.Convert(cached, obj, a.cluster.Scheme())
 		},
-		Table: &a.memo, MaxAge: memo.DefaultIdleTime, TrustCache: true, Kind: kindName,
+		Table: &a.memo, MaxAge: memo.DefaultIdleTime, Sliding: true, Kind: kindName,
 	}
 }
 

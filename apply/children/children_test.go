@@ -191,6 +191,8 @@ func TestUnstructuredChildMayHoldPlainGoValues(t *testing.T) {
 func TestBadCallsFailAndPruneNothing(t *testing.T) {
 	controlled := configMap("controlled", "a")
 	controlled.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: "other", Controller: new(true)}}
+	renaming := runtime.NewScheme()
+	renaming.AddKnownTypeWithName(schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Duty"}, role("a"))
 	applying := func(child apply.Object, opts apply.Options) func(*children.Set) {
 		return func(s *children.Set) {
 			_, err := children.Apply(t.Context(), s, child, opts)
@@ -204,6 +206,7 @@ func TestBadCallsFailAndPruneNothing(t *testing.T) {
 		"not in Options.Kinds":           applying(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "a"}}, apply.Options{}),
 		"names another controller":       applying(controlled, apply.Options{}),
 		`the Set writes as "operator"`:   applying(role("a"), apply.Options{FieldManager: "other"}),
+		"Options.Scheme cannot apply":    applying(role("a"), apply.Options{Scheme: renaming}),
 		"Options.Owner cannot apply":     applying(role("a"), apply.Options{Owner: role("b")}),
 		"keep: the object is nil":        func(s *children.Set) { s.Keep(nil) },
 		"keep: a ConfigMap has no name":  func(s *children.Set) { s.Keep(&corev1.ConfigMap{}) },

@@ -23,7 +23,7 @@
 // a keep annotation gets no reference, so that it outlives its owner.
 //
 // [Apply] also takes over an object with the owner's controller reference and no mark,
-// as earlier code made it, or one whose labels you name in IfHasLabels. Nothing else is
+// as earlier code made it, or one whose labels you name in TakeOverLabels. Nothing else is
 // changed or deleted: not an object of the same name, a copy of a child, or an object that
 // inherited a child's labels. To prune what earlier code made, see [Options].PreviousManagers.
 //

@@ -36,7 +36,7 @@ func ApplyIfServed[T apply.Object](ctx context.Context, s *Set, child T, opts ap
 			return result, errors.Join(err, discoveryErr)
 		}
 	}
-	entry := Entry{GroupVersionKind: gvk, Namespace: child.GetNamespace(), Name: child.GetName(), Action: apply.Skipped, Reason: "the server does not serve its kind"}
+	entry := Entry{GroupVersionKind: gvk, Namespace: child.GetNamespace(), Name: child.GetName()}.skipped(apply.ReasonNotServed)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.put(entry)

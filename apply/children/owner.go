@@ -49,11 +49,9 @@ func UpdateStatus[T apply.Object](ctx context.Context, s *Set, desired T, opts a
 	if err := s.check(); err != nil {
 		return apply.Result[T]{}, fmt.Errorf("update the owner's status: %w", err)
 	}
+	schemeErr := s.checkScheme(desired, opts.Scheme)
 	desired, err := asOwner(s, desired)
-	if err == nil {
-		err = s.fillInWriter(&opts)
-	}
-	if err = cmp.Or(err, s.owner.FoundOutdated()); err != nil {
+	if err = cmp.Or(schemeErr, err, s.fillInWriter(&opts), s.owner.FoundOutdated()); err != nil {
 		return apply.Result[T]{}, fmt.Errorf("update the status of %s: %w", s.owner.Describe(), err)
 	}
 	example := s.owner.Object

@@ -108,7 +108,7 @@ func (p *pruning) run(ctx context.Context, effort find.Effort) (Report, error) {
 				if entry := p.prune(ctx, k, child); entry.Action != "" || entry.Err != nil {
 					p.entries, errs = append(p.entries, entry), append(errs, p.observe(ctx, entry))
 				}
-			} else if p.entries[i].Reason == decide.ReasonKept {
+			} else if p.entries[i].Reason == apply.ReasonKept {
 				// The entry gets its object, without which a verdict on the report could wrongly be "complete".
 				if verdict, obj, err := p.settle(ctx, k, child, decide.Kept); err != nil {
 					failed := entryOf(k, child)
@@ -128,7 +128,7 @@ func (p *pruning) run(ctx context.Context, effort find.Effort) (Report, error) {
 func indexOf(entries []Entry) func(mark.ID) (int, bool) {
 	exact, keptByName := make(map[mark.ID]int, len(entries)), map[mark.ID]int{}
 	for i, entry := range entries {
-		if exact[entry.id()] = i; entry.Reason == decide.ReasonKept {
+		if exact[entry.id()] = i; entry.Reason == apply.ReasonKept {
 			keptByName[mark.ID{Kind: entry.id().Kind, Name: entry.Name}] = i
 		}
 	}
@@ -141,7 +141,7 @@ func indexOf(entries []Entry) func(mark.ID) (int, bool) {
 			return i, ok
 		}
 		i, ok = exact[mark.ID{Kind: id.Kind, Name: id.Name}]
-		return i, ok && entries[i].Reason == decide.ReasonKept
+		return i, ok && entries[i].Reason == apply.ReasonKept
 	}
 }
 
@@ -154,7 +154,7 @@ func (p *pruning) prune(ctx context.Context, k *find.Kind, child find.Child) Ent
 	case verdict.Action == decide.Delete:
 		entry.Action = apply.Deleted
 	case verdict.Action != decide.Ignore:
-		entry.Action, entry.Reason = apply.Skipped, verdict.Reason
+		entry = entry.skipped(verdict.Reason)
 	}
 	return entry
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/children/internal/decide"
 	"github.com/oarlock-go/oarlock/apply/internal/mark"
 	"github.com/oarlock-go/oarlock/internal/object"
 )
@@ -38,8 +39,9 @@ type Entry struct {
 	Removed map[string][]string
 	// Warning is empty unless the write did less than you may expect. See [apply.Result].
 	Warning string
-	// Reason tells people why a child was skipped.
-	Reason string
+	// Reason says why a child was skipped, and Message says so to people.
+	Reason  apply.Reason
+	Message string
 	// Err names the child and wraps the cause.
 	Err error
 	// Object is what Apply returned, or a copy of a kept child if the cache has it.
@@ -70,6 +72,11 @@ func (r Report) Changes() (changes []Entry) {
 	return changes
 }
 
+func (e Entry) skipped(reason apply.Reason) Entry {
+	e.Action, e.Reason, e.Message = apply.Skipped, reason, decide.Messages[reason]
+	return e
+}
+
 func (e Entry) isChange() bool {
 	return e.Action == apply.Created || e.Action == apply.Updated || e.Action == apply.Recreated || e.Action == apply.Deleted
 }
@@ -80,7 +87,7 @@ func (e Entry) String() string {
 	if e.Err != nil {
 		return object.Escape("failed to " + e.Err.Error())
 	}
-	text := object.DescribeOutcome(e.id().Describe(), string(e.Action), cmp.Or(e.Reason, firstPaths(e.Changed)), e.Removed, firstPaths)
+	text := object.DescribeOutcome(e.id().Describe(), string(e.Action), cmp.Or(e.Message, firstPaths(e.Changed)), e.Removed, firstPaths)
 	if unnamed := slices.DeleteFunc(slices.Clone(e.Overwrote), func(manager string) bool { return e.Removed[manager] != nil }); len(unnamed) > 0 {
 		text += "; overwrote " + firstThree(unnamed)
 	}

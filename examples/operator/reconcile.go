@@ -40,7 +40,7 @@ func (c *controller) converge(ctx context.Context, set *children.Set, site *Webs
 	if err != nil {
 		return rollout.Status{}, err
 	}
-	pagesDigest, err := informer.Digest(nil, pages)
+	pagesDigest, err := informer.DigestOf(pages)
 	if err != nil {
 		return rollout.Status{}, err
 	}

@@ -29,7 +29,7 @@ func Of(obj runtime.Object, typer runtime.ObjectTyper) (schema.GroupVersionKind,
 	}
 	switch kinds := registered(obj, typer); len(kinds) {
 	case 0:
-		return schema.GroupVersionKind{}, fmt.Errorf("the kind of %T is unknown: set Options.Scheme or the object's TypeMeta: %w", obj, errors.ErrUnsupported)
+		return schema.GroupVersionKind{}, fmt.Errorf("the kind of %T is unknown: set its TypeMeta, or register it in the Cluster's scheme or, without a Cluster, in Options.Scheme: %w", obj, errors.ErrUnsupported)
 	case 1:
 		return kinds[0], nil
 	default:

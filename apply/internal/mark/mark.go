@@ -19,6 +19,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -105,9 +106,9 @@ type Relation struct {
 	Manager string
 	// Adopt lists other managers whose marks count as Manager's.
 	Adopt []string
-	// Identified means that the caller knows the object by other means. It then needs
+	// TakeOver has labels by which the caller knows the object. With them it needs
 	// neither mark nor reference, but it still must not be someone else's.
-	Identified bool
+	TakeOver labels.Set
 	// Detached means that the child must outlive the owner, and so gets no reference to it.
 	Detached bool
 	// NoBlock leaves blockOwnerDeletion out of that reference.
@@ -139,12 +140,12 @@ func (r Relation) Judge(live metav1.Object) (marked bool, _ error) {
 		return true, nil
 	}
 	switch {
-	case r.Identified || r.Owner.Controls(live):
+	case r.Owner.Controls(live) || len(r.TakeOver) > 0 && labels.SelectorFromValidatedSet(r.TakeOver).Matches(labels.Set(live.GetLabels())):
 		return false, nil
 	case controller != nil:
 		return false, fmt.Errorf("it is controlled by another %s, with UID %q", r.Owner.Describe(), controller.UID)
 	}
-	return false, fmt.Errorf("it has neither the controller reference nor the mark of %s (to take it over, name its labels in Options.IfHasLabels)", r.Owner.Describe())
+	return false, fmt.Errorf("it has neither the controller reference nor the mark of %s (to take it over, name its labels in Options.TakeOverLabels)", r.Owner.Describe())
 }
 
 // Stamp adds the mark, and the controller reference if one is needed, to an encoded object.

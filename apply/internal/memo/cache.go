@@ -24,19 +24,19 @@ type Cache struct {
 	Table  *Table
 	MaxAge time.Duration
 
-	// TrustCache is apply.Memo's. With it, MaxAge counts from an entry's last use.
-	TrustCache bool
+	Sliding    bool // MaxAge counts from an entry's last use, so an object in use is never applied again
+	TrustCache bool // the cache holds every object, so it can answer a delete
 	// Kind, if set, names the kind in the Table's keys, so that a custom type and its unstructured
 	// form share an entry. Package children sets it, and keeps its own record of recent writes.
 	Kind string
 }
 
-// DefaultIdleTime is how long an unused entry is kept under TrustCache. It outlasts a daily resync.
+// DefaultIdleTime is how long an unused entry is kept under Sliding. It outlasts a daily resync.
 const DefaultIdleTime = 48 * time.Hour
 
 // entry looks up what the Table knows of obj.
 func (c *Cache) entry(obj object.Object, manager string) (Entry, State) {
-	if c.TrustCache {
+	if c.Sliding {
 		return c.Table.Lookup(c.keyOf(obj), manager, c.MaxAge)
 	}
 	return c.Table.Lookup(c.keyOf(obj), manager, 0)
@@ -60,7 +60,7 @@ func (c *Cache) Lookup(name string) (object.Object, bool) {
 
 // expiry is up to a tenth early, which spreads the requests that follow it.
 func (c *Cache) expiry() time.Time {
-	if c.TrustCache {
+	if c.Sliding {
 		return time.Now().Add(c.MaxAge)
 	}
 	return time.Now().Add(c.MaxAge - rand.N(c.MaxAge/10+1))
@@ -119,7 +119,7 @@ func (c *Cache) Deleted(obj object.Object) {
 
 // noteWrite is called for every write that may have created the object.
 func (c *Cache) noteWrite(key Key) {
-	if !c.TrustCache || c.Kind != "" {
+	if !c.TrustCache {
 		return
 	}
 	t := c.Table

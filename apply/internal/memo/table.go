@@ -58,9 +58,8 @@ type Table struct {
 	calls     map[*Call]struct{}
 	nextSweep time.Time
 
-	// Under TrustCache:
 	sliding bool                         // an entry expires only when it is not used, and then leaves no trace
-	written map[string]map[Key]time.Time // recent writes, by name
+	written map[string]map[Key]time.Time // recent writes by name, under TrustCache
 }
 
 // Lookup returns the manager's entry, which is zero unless the object is Known. A positive idle keeps the entry for that much longer.

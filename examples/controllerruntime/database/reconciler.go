@@ -60,7 +60,7 @@ func (r *reconciler) converge(ctx context.Context, set *children.Set, db *Databa
 	if err != nil {
 		return rollout.ReplaceResult{}, err
 	}
-	tlsDigest, err := informer.Digest(nil, informer.OnlyKeys(tls, corev1.TLSCertKey, corev1.TLSPrivateKeyKey))
+	tlsDigest, err := informer.DigestOf(informer.OnlyKeys(tls, corev1.TLSCertKey, corev1.TLSPrivateKeyKey))
 	if err != nil {
 		return rollout.ReplaceResult{}, err
 	}

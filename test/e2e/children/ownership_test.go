@@ -101,7 +101,11 @@ func TestChildrenOfEarlierCodeAreTakenOver(t *testing.T) {
 		}
 		w.restart(func(opts *children.Options) { opts.PreviousManagers = []string{"someone"} })
 
-		report := must(w.try(w.db, apply.Options{Adopt: []string{"someone"}, IfHasLabels: role.Labels}, w.configMap("wanted"), w.role("reader")))
+		for _, opts := range []apply.Options{{IfHasLabels: role.Labels}, {TakeOverLabels: map[string]string{"another": "owner"}}} {
+			_, err := w.try(w.db, opts, w.role("reader"))
+			require.ErrorIs(t, err, apply.ErrNotOwned)
+		}
+		report := must(w.try(w.db, apply.Options{Adopt: []string{"someone"}, TakeOverLabels: role.Labels}, w.configMap("wanted"), w.role("reader")))
 		assert.Equal(t, []string{"Updated ConfigMap", "Updated ClusterRole", "Deleted ConfigMap"}, changes(report))
 		assert.Equal(t, wanted.UID, get(w, wanted).UID)
 		if !w.fake { // which shows no managedFields

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/children/internal/owner"
 	"github.com/oarlock-go/oarlock/apply/internal/keep"
 	"github.com/oarlock-go/oarlock/apply/internal/mark"
@@ -24,21 +25,22 @@ const (
 	Delete
 )
 
-// The reasons for which a child stays.
-const (
-	ReasonKept        = "kept"
-	ReasonTerminating = "it is being deleted already"
-	ReasonAnnotated   = "it has a keep annotation"
-	ReasonHoldsData   = "it holds data; see Options.AllowDataLoss"
-	ReasonOrphaned    = "it was orphaned when its owner was deleted"
-	ReasonUnmarked    = "it may be another controller's, so it is left to the garbage collector; see Options.PreviousManagers"
-)
+// Messages explain the reasons for which a child stays.
+var Messages = map[apply.Reason]string{
+	apply.ReasonKept:           "kept",
+	apply.ReasonTerminating:    "it is being deleted already",
+	apply.ReasonKeepAnnotation: "it has a keep annotation",
+	apply.ReasonHoldsData:      "it holds data; see Options.AllowDataLoss",
+	apply.ReasonOrphaned:       "it was orphaned when its owner was deleted",
+	apply.ReasonNotOwned:       "it may be another controller's, so it is left to the garbage collector; see Options.PreviousManagers",
+	apply.ReasonNotServed:      "the server does not serve its kind",
+}
 
 // A Verdict is the decision on one object.
 type Verdict struct {
 	Action Action
-	Reason string // for Leave and Detach
-	Ours   bool   // it has this controller's mark, or one of the previous managers made it
+	Reason apply.Reason // for Leave and Detach
+	Ours   bool         // it has this controller's mark, or one of the previous managers made it
 }
 
 // Occasion says why an object is judged.
@@ -68,31 +70,31 @@ func (p Policy) Judge(o mark.Owner, state owner.State, id mark.ID, obj metav1.Ob
 	v := Verdict{Action: Leave, Reason: p.Protection(id.Kind, obj), Ours: marked || p.madeByPreviousManager(o, obj)}
 	switch {
 	case obj.GetDeletionTimestamp() != nil:
-		v.Reason = ReasonTerminating
+		v.Reason = apply.ReasonTerminating
 	case v.Reason != "" && (v.Ours || occasion == Finalized): // once the owner goes, it is too late to ask whose data it is
 		if slices.ContainsFunc(obj.GetOwnerReferences(), o.IsNamedBy) {
 			v.Action = Detach
 		}
 	case !v.Ours:
-		v.Reason = ReasonUnmarked
+		v.Reason = apply.ReasonNotOwned
 	case isOrphan(o, state, obj):
-		v.Reason = ReasonOrphaned
+		v.Reason = apply.ReasonOrphaned
 	case occasion != Kept:
 		v.Action = Delete
 	}
 	if occasion == Kept {
-		v.Reason = ReasonKept
+		v.Reason = apply.ReasonKept
 	}
 	return v
 }
 
 // Protection returns why obj must outlive its owner, or "" if it need not.
-func (p Policy) Protection(kind schema.GroupKind, obj metav1.Object) string {
+func (p Policy) Protection(kind schema.GroupKind, obj metav1.Object) apply.Reason {
 	switch {
 	case keep.IsMarked(obj):
-		return ReasonAnnotated
+		return apply.ReasonKeepAnnotation
 	case !p.AllowDataLoss && keep.HoldsData(kind):
-		return ReasonHoldsData
+		return apply.ReasonHoldsData
 	}
 	return ""
 }

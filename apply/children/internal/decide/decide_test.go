@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/children/internal/owner"
 	"github.com/oarlock-go/oarlock/apply/internal/mark"
 )
@@ -38,23 +39,23 @@ func TestJudge(t *testing.T) {
 		want          Verdict
 	}{
 		"unwanted":             {kind: secret, want: Verdict{Delete, "", true}},
-		"kept":                 {kind: secret, occasion: Kept, want: Verdict{Leave, ReasonKept, true}},
-		"terminating":          {kind: claim, change: func(m *metav1.ObjectMeta) { m.DeletionTimestamp = &metav1.Time{} }, want: Verdict{Leave, ReasonTerminating, true}},
+		"kept":                 {kind: secret, occasion: Kept, want: Verdict{Leave, apply.ReasonKept, true}},
+		"terminating":          {kind: claim, change: func(m *metav1.ObjectMeta) { m.DeletionTimestamp = &metav1.Time{} }, want: Verdict{Leave, apply.ReasonTerminating, true}},
 		"a copy":               {kind: secret, change: func(m *metav1.ObjectMeta) { m.Annotations = nil }},
 		"only a dependent":     {kind: secret, change: func(m *metav1.ObjectMeta) { m.Annotations, m.Labels, m.OwnerReferences[0].Controller = nil, nil, nil }},
-		"annotated":            {kind: secret, change: annotated, allowDataLoss: true, want: Verdict{Detach, ReasonAnnotated, true}},
-		"data":                 {kind: claim, want: Verdict{Detach, ReasonHoldsData, true}},
-		"kept data":            {kind: claim, occasion: Kept, want: Verdict{Detach, ReasonKept, true}},
-		"detached data":        {kind: claim, change: detached, state: going, want: Verdict{Leave, ReasonHoldsData, true}},
+		"annotated":            {kind: secret, change: annotated, allowDataLoss: true, want: Verdict{Detach, apply.ReasonKeepAnnotation, true}},
+		"data":                 {kind: claim, want: Verdict{Detach, apply.ReasonHoldsData, true}},
+		"kept data":            {kind: claim, occasion: Kept, want: Verdict{Detach, apply.ReasonKept, true}},
+		"detached data":        {kind: claim, change: detached, state: going, want: Verdict{Leave, apply.ReasonHoldsData, true}},
 		"data that may go":     {kind: claim, change: detached, state: going, allowDataLoss: true, want: Verdict{Delete, "", true}},
-		"orphaned data":        {kind: claim, change: unreferenced, state: going, allowDataLoss: true, want: Verdict{Leave, ReasonOrphaned, true}},
-		"while orphaning":      {kind: secret, change: detached, state: owner.State{Terminating: true, Orphaning: true}, want: Verdict{Leave, ReasonOrphaned, true}},
+		"orphaned data":        {kind: claim, change: unreferenced, state: going, allowDataLoss: true, want: Verdict{Leave, apply.ReasonOrphaned, true}},
+		"while orphaning":      {kind: secret, change: detached, state: owner.State{Terminating: true, Orphaning: true}, want: Verdict{Leave, apply.ReasonOrphaned, true}},
 		"restored":             {kind: secret, change: unreferenced, want: Verdict{Delete, "", true}},
 		"earlier code's":       {kind: secret, change: unmarked("old", reference), want: Verdict{Delete, "", true}},
-		"another controller's": {kind: secret, change: unmarked("other", reference), occasion: Finalized, want: Verdict{Leave, ReasonUnmarked, false}},
-		"only edited by us":    {kind: secret, change: unmarked("old", `{"f:data":{}}`), want: Verdict{Leave, ReasonUnmarked, false}},
-		"another's data":       {kind: claim, change: unmarked("other", reference), want: Verdict{Leave, ReasonUnmarked, false}},
-		"the same, at the end": {kind: claim, change: unmarked("other", reference), occasion: Finalized, want: Verdict{Detach, ReasonHoldsData, false}},
+		"another controller's": {kind: secret, change: unmarked("other", reference), occasion: Finalized, want: Verdict{Leave, apply.ReasonNotOwned, false}},
+		"only edited by us":    {kind: secret, change: unmarked("old", `{"f:data":{}}`), want: Verdict{Leave, apply.ReasonNotOwned, false}},
+		"another's data":       {kind: claim, change: unmarked("other", reference), want: Verdict{Leave, apply.ReasonNotOwned, false}},
+		"the same, at the end": {kind: claim, change: unmarked("other", reference), occasion: Finalized, want: Verdict{Detach, apply.ReasonHoldsData, false}},
 	} {
 		id := mark.ID{Kind: schema.GroupKind{Kind: tc.kind}, Namespace: "shop", Name: "child"}
 		child := &metav1.ObjectMeta{
