@@ -10,9 +10,11 @@ import (
 	"hash"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oarlock-go/oarlock/internal/object"
 )
@@ -44,7 +46,7 @@ func Digest[T metav1.Object](key []byte, objects ...T) (string, error) {
 	if key != nil && len(key) < minDigestKey {
 		return "", fmt.Errorf("digest: the key has %d bytes, but must be nil or have at least %d", len(key), minDigestKey)
 	}
-	var sums []string
+	sums := sets.New[string]()
 	for _, obj := range objects {
 		if object.IsNil(obj) {
 			continue
@@ -53,14 +55,10 @@ func Digest[T metav1.Object](key []byte, objects ...T) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("digest %T %q: %w", obj, obj.GetNamespace()+"/"+obj.GetName(), err)
 		}
-		sums = append(sums, string(sum))
+		sums.Insert(string(sum))
 	}
-	slices.Sort(sums)
-	all := sha256.New()
-	for _, sum := range slices.Compact(sums) {
-		all.Write([]byte(sum))
-	}
-	return digestVersion + ":" + hex.EncodeToString(all.Sum(nil)[:digestBytes]), nil
+	all := sha256.Sum256([]byte(strings.Join(sets.List(sums), "")))
+	return digestVersion + ":" + hex.EncodeToString(all[:digestBytes]), nil
 }
 
 // OnlyKeys returns a copy of a Secret or ConfigMap that has only the named keys, or nil for nil. Give it to

@@ -178,35 +178,30 @@ const (
 
 func (v view) sendChanges(changes iter.Seq2[Change, error], send watchstream.Send) error {
 	unsent, lastSent := 0, time.Now()
-	sendAndNote := func(event watch.Event) error {
-		unsent, lastSent = 0, time.Now()
-		return send(event)
-	}
-	for change, err := range changes {
-		if unsent++; err == nil {
-			err = v.sendChange(change, unsent >= bookmarkChanges || time.Since(lastSent) >= bookmarkInterval, sendAndNote)
+	for c, err := range changes {
+		was, oldErr := v.selects(c.Old)
+		is, newErr := v.selects(c.New)
+		if err = cmp.Or(err, oldErr, newErr); err != nil {
+			return err
+		}
+		unsent++
+		onlyVersion := object.IsNil(c.Old) && object.IsNil(c.New)
+		switch {
+		case was && is:
+			err = sendAt(send, watch.Modified, c.New, c.Version)
+		case is:
+			err = sendAt(send, watch.Added, c.New, c.Version)
+		case was:
+			err = sendAt(send, watch.Deleted, c.Old, c.Version)
+		case v.plan.Bookmarks && (onlyVersion || unsent >= bookmarkChanges || time.Since(lastSent) >= bookmarkInterval):
+			err = sendAt(send, watch.Bookmark, v.empty, c.Version)
+		default:
+			continue
 		}
 		if err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func (v view) sendChange(c Change, bookmarkDue bool, send watchstream.Send) error {
-	was, oldErr := v.selects(c.Old)
-	is, newErr := v.selects(c.New)
-	switch {
-	case oldErr != nil || newErr != nil:
-		return cmp.Or(oldErr, newErr)
-	case was && is:
-		return sendAt(send, watch.Modified, c.New, c.Version)
-	case is:
-		return sendAt(send, watch.Added, c.New, c.Version)
-	case was:
-		return sendAt(send, watch.Deleted, c.Old, c.Version)
-	case v.plan.Bookmarks && (bookmarkDue || object.IsNil(c.Old) && object.IsNil(c.New)):
-		return sendAt(send, watch.Bookmark, v.empty, c.Version)
+		unsent, lastSent = 0, time.Now()
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apimachinery/pkg/util/managedfields/managedfieldstest"
 	"k8s.io/client-go/applyconfigurations"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -85,7 +86,6 @@ func (t *tracker) write(gvr schema.GroupVersionResource, ns string, sent runtime
 	if !ok {
 		return apierrors.NewBadRequest(fmt.Sprintf("the dynamic fake holds a %T", sent))
 	}
-	gvk := obj.GroupVersionKind()
 	live, err := t.Get(gvr, ns, obj.GetName())
 	exists := err == nil
 	switch {
@@ -94,18 +94,11 @@ func (t *tracker) write(gvr schema.GroupVersionResource, ns string, sent runtime
 	case !exists && op == update:
 		return err
 	case !exists:
-		live, _ = unversioned{}.New(gvk)
+		live = obj.NewEmptyInstance()
 		obj.SetResourceVersion("")
 	}
 
-	types := managedfields.NewDeducedTypeConverter()
-	if builtin := applyconfigurations.NewTypeConverter(scheme.Scheme); hasSchema(builtin, gvk) {
-		types = builtin
-	}
-	manager, err := managedfields.NewDefaultCRDFieldManager(types, unversioned{}, unversioned{}, unversioned{}, gvk, gvk.GroupVersion(), "", nil)
-	if err != nil {
-		return err
-	}
+	manager := managedfieldstest.NewFakeFieldManager(schemaOf(obj), obj.GroupVersionKind())
 	if op == apply {
 		t.written, err = manager.Apply(live, obj, opts.FieldManager, opts.Force != nil && *opts.Force)
 	} else {
@@ -124,23 +117,11 @@ func (t *tracker) write(gvr schema.GroupVersionResource, ns string, sent runtime
 	return t.ObjectTracker.Create(gvr, t.written, ns)
 }
 
-func hasSchema(types managedfields.TypeConverter, gvk schema.GroupVersionKind) bool {
-	empty, _ := unversioned{}.New(gvk)
-	_, err := types.ObjectToTyped(empty)
-	return err == nil
-}
-
-// unversioned is a scheme for objects that have one version and no defaults.
-type unversioned struct{ runtime.ObjectConvertor }
-
-func (unversioned) New(gvk schema.GroupVersionKind) (runtime.Object, error) {
-	u := &unstructured.Unstructured{}
-	u.SetGroupVersionKind(gvk)
-	return u, nil
-}
-
-func (unversioned) Default(runtime.Object) {}
-
-func (unversioned) ConvertToVersion(in runtime.Object, _ runtime.GroupVersioner) (runtime.Object, error) {
-	return in, nil
+// schemaOf returns the real schema for a built-in kind, and otherwise one that is deduced from the content.
+func schemaOf(obj *unstructured.Unstructured) managedfields.TypeConverter {
+	builtin := applyconfigurations.NewTypeConverter(scheme.Scheme)
+	if _, err := builtin.ObjectToTyped(obj.NewEmptyInstance()); err != nil {
+		return managedfields.NewDeducedTypeConverter()
+	}
+	return builtin
 }

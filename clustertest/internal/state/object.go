@@ -4,12 +4,12 @@ package state
 import (
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oarlock-go/oarlock/internal/object"
 )
@@ -80,9 +80,7 @@ func Changed(before, after Fields) []string {
 	})
 }
 
-func paths(a, b Fields) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))))
-}
+func paths(a, b Fields) []string { return sets.List(sets.KeySet(a).Union(sets.KeySet(b))) }
 
 // Object is an object without what is peculiar to its run.
 type Object struct {
