@@ -11,11 +11,11 @@ import (
 // annotation is documented as bundle.KeepAnnotation.
 const annotation = "oarlock-go.github.io/keep"
 
-// IsMarked reports whether obj has our keep annotation, or Helm's.
+// IsMarked reports whether obj has our keep annotation, or Helm's, in any spelling that helm uninstall accepts.
 func IsMarked(obj metav1.Object) bool {
 	annotations := obj.GetAnnotations()
 	value, ok := annotations[annotation]
-	return ok && value != "false" || annotations["helm.sh/resource-policy"] == "keep"
+	return ok && value != "false" || strings.EqualFold(strings.TrimSpace(annotations["helm.sh/resource-policy"]), "keep")
 }
 
 // HoldsData reports whether deleting an object of that kind destroys a volume, a snapshot or other objects.
