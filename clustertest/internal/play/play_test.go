@@ -1,8 +1,10 @@
 package play
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
@@ -40,6 +42,19 @@ func TestParse(t *testing.T) {
 			got += ", a write"
 		}
 		assert.Equal(t, want, got, line)
+	}
+}
+
+func TestDeleteWithDryRunInItsBodyIsNoWrite(t *testing.T) {
+	for _, mediaType := range []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf} {
+		info, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), mediaType)
+		for _, dryRun := range [][]string{nil, {metav1.DryRunAll}} {
+			body, err := runtime.Encode(info.Serializer, &metav1.DeleteOptions{DryRun: dryRun})
+			require.NoError(t, err)
+			req := httptest.NewRequest(http.MethodDelete, "/api/v1/namespaces/a/pods/b", bytes.NewReader(body))
+			assert.Equal(t, dryRun == nil, parse(req).isWrite, "%s, dry run %v", mediaType, dryRun)
+			assert.Equal(t, body, buffer(&req.Body), "the body can still be sent")
+		}
 	}
 }
 

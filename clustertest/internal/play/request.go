@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/oarlock-go/oarlock/clustertest/internal/cluster"
@@ -22,6 +23,7 @@ type request struct {
 	isWrite           bool // it can change a stored object
 }
 
+// parse may replace the body of req with a copy.
 func parse(req *http.Request) (q request) {
 	m := resourcePath.FindStringSubmatch(req.URL.Path)
 	if m == nil {
@@ -32,7 +34,8 @@ func parse(req *http.Request) (q request) {
 		q.Ref, q.subresource = cluster.CoreRef("namespaces", "", q.Namespace), q.Resource
 	}
 	q.verb = map[string]string{http.MethodPost: "create", http.MethodPut: "update", http.MethodPatch: "patch", http.MethodDelete: "delete"}[req.Method]
-	q.isWrite = q.verb != "" && !req.URL.Query().Has("dryRun") && q.Group != "authorization.k8s.io" && q.Group != "authentication.k8s.io" &&
+	dryRun := req.URL.Query().Has("dryRun") || q.verb == "delete" && len(decode[metav1.DeleteOptions](buffer(&req.Body)).DryRun) > 0
+	q.isWrite = q.verb != "" && !dryRun && q.Group != "authorization.k8s.io" && q.Group != "authentication.k8s.io" &&
 		!slices.Contains([]string{"attach", "exec", "portforward", "proxy", "token"}, q.subresource)
 	if req.URL.Query().Get("watch") == "true" {
 		q.verb = "watch"

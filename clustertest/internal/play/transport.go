@@ -41,6 +41,7 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error) {
+	req = req.Clone(req.Context())
 	q := parse(req)
 	if q.isWrite {
 		t.writing.RLock()
@@ -60,7 +61,6 @@ func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 		return nil, err
 	}
 	if t.mayRead && q.verb == "" && slices.Contains([]string{"", "status", "scale"}, q.subresource) {
-		req = req.Clone(req.Context())
 		req.Header.Del(authenticationv1.ImpersonateUserHeader)
 	}
 	if q.isWrite {
@@ -90,7 +90,7 @@ func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 func (t *transport) write(req *http.Request, q request) (*http.Response, error) {
 	ctx, cancel := cluster.Detach(req.Context())
 	defer cancel()
-	req = req.Clone(ctx)
+	req = req.WithContext(ctx)
 	body := buffer(&req.Body)
 	sent := decode[metav1.PartialObjectMetadata](body)
 	if q.Name == "" && q.verb == "create" && len(rest.IsValidPathSegmentName(sent.Name)) == 0 {

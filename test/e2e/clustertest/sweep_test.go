@@ -152,6 +152,22 @@ func TestSweepCatches(t *testing.T) {
 			},
 			[]string{`"deletecollection ConfigMap`, "refused", "ConfigMap b should not exist"},
 		},
+		"a delete whose error is dropped, after a dry run of it": {
+			clustertest.Scenario{
+				Operator: operatorOf(func(ctx context.Context, c client.Client, w *unstructured.Unstructured) error {
+					old := &corev1.ConfigMap{ObjectMeta: widget.Child(w, "old")}
+					if err := c.Delete(ctx, old, client.DryRunAll); err != nil {
+						return client.IgnoreNotFound(err)
+					}
+					_ = c.Delete(ctx, old)
+					return nil
+				}, 0, nil),
+				Steps: []clustertest.Step{widget.Do(func(ctx context.Context, c client.Client, w *unstructured.Unstructured) error {
+					return errors.Join(c.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: w.GetNamespace(), Name: "old"}}), c.Create(ctx, w))
+				})},
+			},
+			[]string{`"delete ConfigMap old"`, "refused", "ConfigMap old should not exist"},
+		},
 		"an operator that does nothing": {
 			scenarioOf(func(context.Context, client.Client, *unstructured.Unstructured) error { return nil }),
 			[]string{"nothing to sweep"},
