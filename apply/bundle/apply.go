@@ -45,13 +45,16 @@ type ApplyOptions struct {
 	// [apply.Options] describes, unless it is marked to be kept. It also lets a Service
 	// or Ingress that is leaving the set be deleted early, if another needs its port, address or host.
 	Recreate bool
+	// GrowClaims lets the claim templates of a StatefulSet grow, and its claims with them, as [apply.Options] describes.
+	GrowClaims bool
 	// SkipPrune leaves the members that are no longer given. A later call still finds them.
 	SkipPrune bool
 	// AllowDataLoss lets pruning remove Namespaces, CRDs, PersistentVolumes, their
 	// claims and volume snapshots. It also lets Recreate replace a snapshot.
 	AllowDataLoss bool
 	// Await makes the members go wave by wave: see [WaveAnnotation]. It gets each wave's objects, hooks
-	// included except for their claims, as the server has them, and returns once they are ready, as rollout.WaitAll does.
+	// included, as the server has them, and returns once they are ready, as rollout.WaitAll does. It does not
+	// get a claim that is a hook, since that may bind only once a pod of a later wave uses it.
 	// An error ends the run. It runs on the caller's goroutine, and never in a dry run.
 	Await func(ctx context.Context, wave []*unstructured.Unstructured) error
 	// HookTimeout is how long each hook's Job or Pod may take. Zero means five minutes.
@@ -91,7 +94,8 @@ func (b *Bundle) Apply(ctx context.Context, objects []apply.Object, opts ApplyOp
 	}
 	members, err := plan.Encode(objects, b.opts.Scheme, func(obj apply.Object) apply.Options {
 		return apply.Options{
-			FieldManager: inventory.FieldManager, Adopt: opts.AdoptManagers, Scheme: b.opts.Scheme, Recreate: opts.Recreate, DryRun: opts.DryRun, Diff: opts.Diff,
+			FieldManager: inventory.FieldManager, Adopt: opts.AdoptManagers, Scheme: b.opts.Scheme,
+			Recreate: opts.Recreate, GrowClaims: opts.GrowClaims, DryRun: opts.DryRun, Diff: opts.Diff,
 			Initial: pathsOf(obj, InitialAnnotation, opts.Initial), IfAbsent: pathsOf(obj, IfAbsentAnnotation, opts.IfAbsent),
 		}
 	})
@@ -113,7 +117,7 @@ func (b *Bundle) Apply(ctx context.Context, objects []apply.Object, opts ApplyOp
 		return Report{}, err
 	}
 	if err = writer.Apply(ctx, members); err == nil && !opts.SkipPrune {
-		err = prune.Unwanted(ctx, run, members, opts.AllowDataLoss)
+		err = prune.Unwanted(ctx, run, append(members, writer.Keys...), opts.AllowDataLoss)
 	}
 	return reportOf(run), err
 }

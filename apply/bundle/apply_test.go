@@ -41,7 +41,7 @@ func TestApplyGoesInStagesAndDeleteInReverse(t *testing.T) {
 		return slices.DeleteFunc(c.requests(), func(r string) bool { return r[:3] == "get" || r[:4] == "list" })
 	}
 	assert.Equal(t, []string{"create configmaps", "patch customresourcedefinitions", "patch roles", "patch rolebindings",
-		"patch deployments", "patch widgets", "patch validatingwebhookconfigurations"}, writes())
+		"patch deployments", "patch widgets", "patch validatingwebhookconfigurations", "patch configmaps"}, writes())
 
 	c.delete(bundle.DeleteOptions{AllowDataLoss: true})
 	assert.Equal(t, []string{"delete validatingwebhookconfigurations", "delete widgets", "delete deployments",

@@ -35,7 +35,7 @@
 // # What is never removed
 //
 // Nothing is pruned after a failed apply. (A webhook, policy or quota that is leaving the set
-// is deleted early if it blocks a write.) An object with [KeepAnnotation] stays, and so does one
+// is deleted early if it blocks a write, once its successor is in force.) An object with [KeepAnnotation] stays, and so does one
 // whose label no bundle wrote. A Namespace, CRD, PersistentVolume, claim or volume snapshot is
 // removed only with AllowDataLoss, and not while something that stays needs it. If the garbage
 // collector would delete a member that stays, then that member's owner stays too.

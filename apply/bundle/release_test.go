@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -135,7 +136,8 @@ func TestWhatCountsAsAChangeOfTheSet(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "db:updated", changes(c.apply(set("one", "c")...)), "an edit")
 	assert.Equal(t, "migrate:created db:updated", changes(c.apply(set("two", "d")...)), "a Secret's value")
-	assert.Equal(t, strings.Replace(recorded, "install", "upgrade", 1), c.get(inventoryRef).GetAnnotations()[releaseAnnotation], "nothing of a password is stored")
+	keyed := regexp.MustCompile(`"event":"\w+"|"secrets":"\w+"`)
+	assert.Equal(t, keyed.ReplaceAllString(recorded, ""), keyed.ReplaceAllString(c.get(inventoryRef).GetAnnotations()[releaseAnnotation], ""), "only the keyed digest depends on a password")
 	assert.Equal(t, "migrate:recreated web:deleted", changes(c.apply(slices.Delete(set("two", "e"), 2, 3)...)), "a removal")
 }
 
@@ -177,9 +179,13 @@ func TestFirstHookMayComeBeforeAnInstallHasCompleted(t *testing.T) {
 		"killed while it waits": {func(c *cluster) {
 			assert.Panics(t, func() { _, _ = c.try(awaiting(func(string) error { panic("killed") }), set...) })
 		}, "init"},
-		"failed":  {func(c *cluster) { fails(c, bundle.ApplyOptions{}) }, "init"},
-		"deleted": {func(c *cluster) { c.apply(set...); c.delete(bundle.DeleteOptions{}) }, "init"},
-		"mended":  {func(c *cluster) { fails(c, bundle.ApplyOptions{}); c.apply(set...) }, "migrate"},
+		"killed": {func(c *cluster) {
+			assert.Panics(t, func() { _, _ = c.try(bundle.ApplyOptions{Progress: after("web", func() { panic("killed") })}, set...) })
+		}, "init"},
+		"failed with nothing to adopt": {func(c *cluster) { fails(c, bundle.ApplyOptions{AdoptObjects: true}) }, "init"},
+		"failed":                       {func(c *cluster) { fails(c, bundle.ApplyOptions{}) }, "init"},
+		"deleted":                      {func(c *cluster) { c.apply(set...); c.delete(bundle.DeleteOptions{}) }, "init"},
+		"mended":                       {func(c *cluster) { fails(c, bundle.ApplyOptions{}); c.apply(set...) }, "migrate"},
 		"adopting": {func(c *cluster) {
 			c.create("ConfigMap default/app")
 			fails(c, awaiting(nil))
@@ -204,6 +210,37 @@ func TestNewValueInASecretThatOthersWriteTooIsAChange(t *testing.T) {
 	_, err := c.resource(edited).Update(t.Context(), edited, metav1.UpdateOptions{FieldManager: "someone"})
 	require.NoError(t, err)
 	assert.Equal(t, "migrate:created db:updated", changes(c.apply(set("two")...)))
+}
+
+func TestDigestOfSecretsNeedsAKeyFromTheirNamespace(t *testing.T) {
+	set := []string{"Job migrate" + hook("pre-upgrade"), "Secret far/db\nstringData: {password: guessable}"}
+	c, other := newCluster(t), newCluster(t)
+	assert.Len(t, c.apply(set...), 2)
+	other.apply(set...)
+	assert.NotEqual(t, other.get(inventoryRef).GetAnnotations()[releaseAnnotation], c.get(inventoryRef).GetAnnotations()[releaseAnnotation])
+	assert.Nil(t, c.get("Secret default/oarlock-bundle-shop"))
+	assert.Empty(t, changes(c.apply(set...)))
+
+	c.remove("Secret far/oarlock-bundle-shop")
+	assert.Equal(t, "migrate:created", changes(c.apply(set...)), "without the key, a value may be new")
+	assert.Empty(t, changes(c.apply(set...)))
+	assert.Contains(t, c.apply(set[1]), "Secret far/oarlock-bundle-shop: deleted", "no hook needs it any more")
+}
+
+func TestNewValueInASecretRunsAHookOfAnUnfinishedUpgradeAgain(t *testing.T) {
+	c := newCluster(t)
+	set := func(password, generated string) []string {
+		return []string{"Job migrate" + hook("pre-upgrade"),
+			"Secret db" + annotations(bundle.InitialAnnotation+": stringData.token") + "\nstringData: {password: " + password + ", token: " + generated + "}"}
+	}
+	c.apply(set("one", "a")...)
+	for _, step := range []struct{ password, generated, want string }{
+		{"two", "b", "migrate:created db:updated"}, {"two", "c", ""}, {"three", "d", "migrate:recreated db:updated"},
+	} {
+		report, err := c.try(stuckAt("db"), set(step.password, step.generated)...)
+		require.ErrorIs(t, err, errStuck)
+		assert.Equal(t, step.want, changes(report))
+	}
 }
 
 func TestSpentHookOfHelmGoesBeforeTheWaves(t *testing.T) {

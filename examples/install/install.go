@@ -57,7 +57,7 @@ func (c cluster) install(ctx context.Context, opts options, objects []apply.Obje
 			applyOpts.AdoptManagers = []string{"kubectl", "kubectl-client-side-apply"}
 		}
 		if opts.wait > 0 || annotated(objects, bundle.WaveAnnotation) { // Without -wait this is a dry run, which waits for no wave.
-			applyOpts.Await, applyOpts.HookTimeout = waves.await, opts.wait
+			applyOpts.Await, applyOpts.HookTimeout = waves.awaitAndUnstick, opts.wait
 		}
 		report, err = b.Apply(ctx, objects, applyOpts)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -46,6 +47,8 @@ func (s set) killedAt(n int, cancel func(), runs map[string]int) set {
 	return s
 }
 
+var keyedDigest = regexp.MustCompile(`"secrets":"\w+"`)
+
 // state gives the set's objects and its inventory, without what differs between any two namespaces.
 func (s set) state() (all []string) {
 	for _, resource := range []schema.GroupVersionResource{{Version: "v1", Resource: "configmaps"}, {Version: "v1", Resource: "secrets"}, {Group: "batch", Version: "v1", Resource: "jobs"}} {
@@ -54,9 +57,12 @@ func (s set) state() (all []string) {
 		for _, obj := range list.Items {
 			annotations := obj.GetAnnotations()
 			delete(annotations, "oarlock-go.github.io/revision")
+			if obj.GetName() == "oarlock-bundle-set" { // The key is random.
+				delete(obj.Object, "data")
+			}
 			containers, _, _ := unstructured.NestedSlice(obj.Object, "spec", "template", "spec", "containers")
 			succeeded, _, _ := unstructured.NestedInt64(obj.Object, "status", "succeeded")
-			all = append(all, fmt.Sprint(obj.GetName(), annotations, obj.Object["data"], containers, succeeded))
+			all = append(all, keyedDigest.ReplaceAllString(fmt.Sprint(obj.GetName(), annotations, obj.Object["data"], containers, succeeded), "secrets"))
 		}
 	}
 	return all

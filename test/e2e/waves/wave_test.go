@@ -4,17 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/oarlock-go/oarlock/apply/bundle"
+	"github.com/oarlock-go/oarlock/test/controlplane"
 )
 
 func TestRenamedConfigMapStaysUntilAReleaseRollsOut(t *testing.T) {
@@ -87,54 +90,79 @@ func TestStuckJobIsMendedByTheNextRelease(t *testing.T) {
 	s.fails("immutable", waiting, job("migrate", "", "other", "")) // It has succeeded, so only Recreate runs it again.
 }
 
-func (s set) policy(name, forbidden string) string {
-	return fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s-%[2]s}, spec: {validations: [{expression: "!(object.metadata.name in [%[3]s])"}],
-  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [secrets]}]}}}
----
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s-%[2]s}, spec: {policyName: %[1]s-%[2]s,
-  validationActions: [Deny], matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}}}}`, s.ns, name, forbidden)
-}
-
-func (s set) awaitRefused(secret string) {
-	require.EventuallyWithT(s.t, func(c *assert.CollectT) {
-		_, err := cluster.Client.CoreV1().Secrets(s.ns).Create(s.t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: secret}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		assert.Error(c, err)
-	}, patience, tick)
-}
-
-func TestGuardGoesOnlyOnceItsSuccessorIsInForce(t *testing.T) {
+func TestStuckPodIsMendedByTheNextRelease(t *testing.T) {
 	t.Parallel()
-	for name, next := range map[string]func(set) string{
-		"renamed": func(s set) string { return s.policy("new", "'bad'") },
-		"moved":   func(s set) string { return s.policy("new", "'bad'") + "\n---\n" + s.policy("old", "'other'") },
-	} {
-		t.Run(name, func(t *testing.T) {
+	pod := func(policy, image, command string) string {
+		return core("Pod", "p", "", fmt.Sprintf("spec: {restartPolicy: %s, containers: [{name: app, image: %s, command: [%s]}]}", policy, image, command))
+	}
+	s := newSet(t)
+	s.fails("Pod "+s.ns+"/p", waiting, pod("Never", "fail", "a"))
+	assert.Equal(t, "p:Recreated", s.apply(waiting, pod("Never", "ok", "a")))
+
+	s = newSet(t)
+	s.fails("CrashLoopBackOff", waiting, pod("Always", "crash", "typo"))
+	s.fails("immutable", plain, pod("Always", "ok", "serve"))
+	assert.Equal(t, "p:Recreated", s.apply(waiting, pod("Always", "ok", "serve")))
+	s.fails("immutable", waiting, pod("Always", "ok", "other")) // It is ready, so only Recreate replaces it.
+}
+
+func statefulSet(image, fields string) string {
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {%s, serviceName: db, selector: {matchLabels: {app: db}},
+  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: app, image: %s}]}}}}`, fields, image)
+}
+
+func TestInstallCommandMendsAStuckStatefulSet(t *testing.T) {
+	t.Parallel()
+	program := controlplane.BuildExample(t, "install")
+	for _, policy := range []string{"OrderedReady", "Parallel"} {
+		t.Run(policy, func(t *testing.T) {
 			t.Parallel()
-			s := newSet(t)
-			s.apply(plain, s.policy("old", "'bad', 'allowed'"))
-			s.awaitRefused("bad")
-			s.fails("denied request", plain, next(s), core("Secret", "bad", "", ""), core("Secret", "allowed", "", ""))
-			assert.False(t, s.has("secrets", "bad"))
-			assert.True(t, s.has("secrets", "allowed"))
+			ns, file := cluster.Namespace(t), filepath.Join(t.TempDir(), "db.yaml")
+			install := func(image string) (string, error) {
+				require.NoError(t, os.WriteFile(file, []byte(statefulSet(image, "replicas: 2, podManagementPolicy: "+policy)), 0o600))
+				out, err := exec.CommandContext(t.Context(), program, "-kubeconfig", cluster.Kubeconfig, "-name", "set", "-namespace", ns, "-wait", patience.String(), "-fail-fast", file).CombinedOutput()
+				return string(out), err
+			}
+			out, err := install("missing")
+			require.Error(t, err)
+			require.Contains(t, out, "ImagePullBackOff")
+			out, err = install("db:1")
+			require.NoError(t, err, out)
+			assert.Contains(t, out, "1 of 1 rolled out")
 		})
 	}
-	t.Run("invalid", func(t *testing.T) {
-		t.Parallel()
-		s := newSet(t)
-		s.apply(plain, s.policy("old", "'bad'"))
-		s.awaitRefused("bad")
-		s.fails("may take its place, has failed", plain, strings.Replace(s.policy("new", "'bad'"), " in ", " within ", 1), core("Secret", "bad", "", ""))
-		assert.False(t, s.has("secrets", "bad"))
-	})
 }
 
-func TestQuotaOfALaterWaveIsRaisedInTime(t *testing.T) {
+func TestClaimOfAHookMayWaitForAPodOfALaterWave(t *testing.T) {
 	t.Parallel()
 	s := newSet(t)
-	quota := func(n int) string {
-		return core("ResourceQuota", "q", "", fmt.Sprintf("spec: {hard: {secrets: %d}}", n))
+	class := fmt.Sprintf("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %s, annotations: {%s}}, provisioner: none.example.com, volumeBindingMode: WaitForFirstConsumer}", s.ns, hook("pre-install"))
+	s.apply(waiting, class, version(1), core("PersistentVolumeClaim", "data", hook("pre-install"), "spec: {storageClassName: "+s.ns+", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"))
+	claim, err := cluster.Client.CoreV1().PersistentVolumeClaims(s.ns).Get(t.Context(), "data", metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.EqualValues(t, "Pending", claim.Status.Phase)
+}
+
+func TestClaimsOfAStatefulSetGrow(t *testing.T) {
+	t.Parallel()
+	s := newSet(t)
+	release := func(size string) []string {
+		return []string{
+			fmt.Sprintf("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %s}, provisioner: %s, allowVolumeExpansion: true}", s.ns, controlplane.Provisioner),
+			statefulSet("db:1", fmt.Sprintf("volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: %s}}}}]", s.ns, size)),
+		}
 	}
-	s.apply(plain, quota(0))
-	s.awaitRefused("probe")
-	assert.Equal(t, "s:Created q:Updated", s.apply(plain, quota(5), core("Secret", "s", hook("pre-upgrade"), "")))
+	awaitSize := func(want string) {
+		require.EventuallyWithT(t, func(c *assert.CollectT) {
+			claim, err := cluster.Client.CoreV1().PersistentVolumeClaims(s.ns).Get(t.Context(), "data-db-0", metav1.GetOptions{})
+			require.NoError(c, err)
+			assert.Equal(c, want, claim.Status.Capacity.Storage().String())
+		}, patience, tick)
+	}
+	s.apply(waiting, release("1Gi")...)
+	awaitSize("1Gi")
+	s.fails("GrowClaims", plain, release("2Gi")...)
+	s.fails("immutable", bundle.ApplyOptions{GrowClaims: true}, release("1Gi")[0], strings.Replace(release("1Gi")[1], "serviceName: db", "serviceName: other", 1))
+	assert.Equal(t, s.ns+":Unchanged db:Recreated", s.apply(bundle.ApplyOptions{GrowClaims: true}, release("2Gi")...))
+	awaitSize("2Gi")
 }

@@ -155,7 +155,8 @@ func ServedBy(crd *unstructured.Unstructured) []*meta.RESTMapping {
 	return mappings
 }
 
-func condition(obj *unstructured.Unstructured, conditionType string) map[string]any {
+// Condition returns the condition of that type, or nil.
+func Condition(obj *unstructured.Unstructured, conditionType string) map[string]any {
 	for _, c := range MapsAt(obj.Object, "status", "conditions") {
 		if c["type"] == conditionType {
 			return c
@@ -166,7 +167,7 @@ func condition(obj *unstructured.Unstructured, conditionType string) map[string]
 
 // IsEstablished reports whether the server serves a live CRD's kind.
 func IsEstablished(crd *unstructured.Unstructured) bool {
-	return condition(crd, "Established")["status"] == "True" || !fakes.RunsControllers(crd)
+	return Condition(crd, "Established")["status"] == "True" || !fakes.RunsControllers(crd)
 }
 
 // WaitEstablished waits until a CRD is established, and returns its latest state.
@@ -180,11 +181,11 @@ func (c *Client) WaitEstablished(ctx context.Context, crd *unstructured.Unstruct
 			return err
 		}
 		crd = live
-		if names := condition(crd, "NamesAccepted"); names["status"] == "False" {
+		if names := Condition(crd, "NamesAccepted"); names["status"] == "False" {
 			return fmt.Errorf("its names were not accepted: %s", StringAt(names, "message"))
 		}
 		if !IsEstablished(crd) {
-			cause := StringAt(condition(crd, "Established"), "message")
+			cause := StringAt(Condition(crd, "Established"), "message")
 			return retry.Transient(errors.New(strings.TrimSuffix("it is not established yet: "+object.Escape(cause), ": ")))
 		}
 		return nil

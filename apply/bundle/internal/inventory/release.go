@@ -16,7 +16,9 @@ const releaseAnnotation, releaseVersion = "oarlock-go.github.io/release", 1
 type Release struct {
 	Event  order.Event `json:"event"`
 	Digest string      `json:"digest,omitempty"`
-	Done   bool        `json:"done,omitempty"`
+	// Secrets is a digest of the set's Secrets, under keys that are stored only in Secrets.
+	Secrets string `json:"secrets,omitempty"`
+	Done    bool   `json:"done,omitempty"`
 	// Hooks says how far each hook's Job or Pod has come, until the release is done.
 	Hooks map[string]HookState `json:"hooks,omitempty"`
 }

@@ -105,6 +105,9 @@ func (s *Store) replace(ctx context.Context, next Record) error {
 	switch {
 	case err == nil:
 		klog.FromContext(ctx).V(2).Info("Recorded the inventory", "configMap", klog.KObj(written))
+		if stored, err := decode(written); err == nil && !stored.equal(next) { // A fake ignores the precondition.
+			s.overlapped, next = true, stored
+		}
 		s.Object, s.Record = written, next
 	case apierrors.IsNotFound(err) && s.Object != nil:
 		return retry.Transient(err) // Another run has deleted it.
@@ -145,6 +148,11 @@ func (s *Store) write(ctx context.Context, record Record, dryRun []string) (*uns
 		delete(annotations, jobsAnnotation) // It stays as it is, for releases that read nothing else.
 	} else if overflow(s.Object) != "" {
 		body["data"] = map[string]any{jobsKey: nil}
+	}
+	for key, stored := range s.Object.GetAnnotations() {
+		if annotations[key] == stored {
+			delete(annotations, key)
+		}
 	}
 	patch, err := json.Marshal(body)
 	if err != nil {

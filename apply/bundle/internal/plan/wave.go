@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -64,19 +65,37 @@ func SetDigests(members []*Member) (set string) {
 	return set
 }
 
-// digest leaves out the values that may be generated anew for each run. It has only the name
-// of a Secret, since whoever may read the inventory could try passwords against it.
+// digest has only the name of a Secret, since whoever may read the inventory could try passwords against it.
 func (m *Member) digest() string {
 	if m.Is("Secret") {
 		return hash(m.Describe())
 	}
+	return hash(m.content())
+}
+
+// DigestSecrets is a digest of the Secrets' content, against which nobody can try a password without the key of its namespace.
+func DigestSecrets(secrets []*Member, keys map[string]string) string {
+	var all []string
+	for _, m := range secrets {
+		mac := hmac.New(sha256.New, []byte(keys[m.Namespace]))
+		mac.Write([]byte(hash(m.content())))
+		all = append(all, fmt.Sprintf("%x", mac.Sum(nil)))
+	}
+	return hash(slices.Sorted(slices.Values(all)))
+}
+
+// content leaves out the values that may be generated anew for each run.
+func (m *Member) content() map[string]any {
 	content := m.Desired.DeepCopy().Object
 	for _, text := range slices.Concat(m.Options.Initial, m.Options.IfAbsent) {
+		if rest, ok := strings.CutPrefix(text, "stringData"); ok && m.Is("Secret") { // Encode has moved it.
+			text = "data" + rest
+		}
 		if path, err := fieldset.ParsePath(text); err == nil { // Applying the member reports a bad one.
 			path.Remove(content)
 		}
 	}
-	return hash(content)
+	return content
 }
 
 func hash(value any) string {

@@ -28,7 +28,7 @@ type blockerKind struct {
 	servesTraffic bool
 }
 
-const admissionGroup = "admissionregistration.k8s.io"
+const admissionGroup, quotaKind = "admissionregistration.k8s.io", "ResourceQuota"
 
 var (
 	webhookRefusal = regexp.MustCompile(`(?:failed calling|admission) webhook "([^"]+)"`)
@@ -37,7 +37,7 @@ var (
 		{admissionGroup, "MutatingWebhookConfiguration", webhookRefusal, false},
 		{admissionGroup, "ValidatingAdmissionPolicy", regexp.MustCompile(`ValidatingAdmissionPolicy '([^']+)'`), false},
 		{admissionGroup, "ValidatingAdmissionPolicyBinding", regexp.MustCompile(`with binding '([^']+)'`), false},
-		{"", "ResourceQuota", regexp.MustCompile(`(?:exceeded|failed) quota: ([^,:]+)[,:]`), false},
+		{"", quotaKind, regexp.MustCompile(`(?:exceeded|failed) quota: ([^,:]+)[,:]`), false},
 		{"", "Service", regexp.MustCompile(`is already allocated`), true},
 		{"networking.k8s.io", "Ingress", regexp.MustCompile(`denied the request`), true},
 	}
@@ -92,19 +92,32 @@ func mayStopRefusing(live, desired *unstructured.Unstructured, refusal string) b
 // maySucceed reports whether next may guard a resource in the place of old, which has refused a write to it. If old is a
 // webhook that is down, one with another address does not count, since its server may depend on that very write.
 func maySucceed(next, old *unstructured.Unstructured, resource, refusal string) bool {
-	if old.GroupVersionKind().Group != admissionGroup || next.GroupVersionKind().Group != admissionGroup {
-		return old.GetKind() == "ResourceQuota" && next.GetKind() == old.GetKind() && next.GetNamespace() == old.GetNamespace()
-	}
 	address := func(webhook map[string]any) string {
 		return cluster.StringAt(webhook, "clientConfig", "service", "name") + cluster.StringAt(webhook, "clientConfig", "url")
 	}
-	rules := cluster.MapsAt(next.Object, "spec", "matchConstraints", "resourceRules")
-	for _, webhook := range cluster.MapsAt(next.Object, "webhooks") {
-		if !strings.Contains(refusal, "failed calling webhook") || address(webhook) == address(refusingWebhook(old, refusal)) {
+	return isLikeGuard(next, old) && (old.GetKind() == quotaKind || guards(next, resource, func(webhook map[string]any) bool {
+		return strings.Contains(refusal, "failed calling webhook") && address(webhook) != address(refusingWebhook(old, refusal))
+	}))
+}
+
+// isLikeGuard reports whether both objects configure admission, or are quotas of one namespace.
+func isLikeGuard(next, old *unstructured.Unstructured) bool {
+	return old.GroupVersionKind().Group == admissionGroup && next.GroupVersionKind().Group == admissionGroup ||
+		old.GetKind() == quotaKind && next.GetKind() == quotaKind && next.GetNamespace() == old.GetNamespace()
+}
+
+// guards reports whether obj configures admission, and may refuse writes to a resource. It passes over the webhooks that except accepts.
+func guards(obj *unstructured.Unstructured, resource string, except func(webhook map[string]any) bool) bool {
+	if obj.GroupVersionKind().Group != admissionGroup {
+		return false
+	}
+	rules := cluster.MapsAt(obj.Object, "spec", "matchConstraints", "resourceRules")
+	for _, webhook := range cluster.MapsAt(obj.Object, "webhooks") {
+		if except == nil || !except(webhook) {
 			rules = append(rules, cluster.MapsAt(webhook, "rules")...)
 		}
 	}
-	return strings.HasSuffix(next.GetKind(), "Binding") || slices.ContainsFunc(rules, func(rule map[string]any) bool {
+	return strings.HasSuffix(obj.GetKind(), "Binding") || slices.ContainsFunc(rules, func(rule map[string]any) bool {
 		resources, _, _ := unstructured.NestedStringSlice(rule, "resources")
 		return sets.New(resources...).HasAny(resource, resource+"/*", "*", "*/*")
 	})

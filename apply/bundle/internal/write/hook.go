@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/order"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
@@ -37,8 +38,8 @@ func (w *Writer) makeWay(ctx context.Context, m *plan.Member) (err error) {
 		inTheWay = func(live *unstructured.Unstructured) bool {
 			return !resumes || endOf(live).failed || live.GetDeletionTimestamp() != nil
 		}
-	case w.isStuckJob(ctx, m):
-		inTheWay = func(live *unstructured.Unstructured) bool { return !endOf(live).succeeded }
+	case w.isStuck(ctx, m):
+		inTheWay = holdsUpItsWave
 		err = w.Inventory.Remove(ctx, inventory.Record{Jobs: map[string]string{m.JobKey(): m.JobHash}})
 	default:
 		return nil
@@ -57,13 +58,17 @@ func (w *Writer) makeWay(ctx context.Context, m *plan.Member) (err error) {
 	return nil
 }
 
-// isStuckJob reports whether m's live Job would stop its wave: it has failed, or it has not ended and cannot be changed into m.
-func (w *Writer) isStuckJob(ctx context.Context, m *plan.Member) bool {
-	if w.Await == nil || m.JobHash == "" {
+func holdsUpItsWave(live *unstructured.Unstructured) bool {
+	return endOf(live).failed || !endOf(live).succeeded && cluster.Condition(live, "Ready")["status"] != "True"
+}
+
+// isStuck reports whether m's live Job or Pod would stop its wave: it has failed, or it holds the wave up and cannot be changed into m.
+func (w *Writer) isStuck(ctx context.Context, m *plan.Member) bool {
+	if w.Await == nil || !m.Is(plan.JobKind) && !m.Is("Pod") {
 		return false
 	}
 	live, _ := w.listed(m)
-	if live == nil || !w.Inventory.Owns(live) || plan.IsKept(live) || endOf(live).succeeded {
+	if live == nil || !w.Inventory.Owns(live) || plan.IsKept(live) || !holdsUpItsWave(live) {
 		return false
 	} else if failed := endOf(live).failed; failed || w.hasRun(m) || m.Options.Recreate {
 		return failed

@@ -16,6 +16,7 @@ import (
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/order"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
 	"github.com/oarlock-go/oarlock/apply/internal/hook"
 	"github.com/oarlock-go/oarlock/apply/internal/keep"
@@ -94,7 +95,7 @@ func (w *Writer) applyOnce(ctx context.Context, m *plan.Member, first bool) (pla
 	}
 	client := w.Client.Objects(m.Resource, m.Namespace)
 	client = apply.Cached(client, func(string) (*unstructured.Unstructured, error) { return live, nil }, w.Memo)
-	opts := m.Options
+	opts, mayReplace := m.Options, m.Options.Recreate || m.Options.GrowClaims && live != nil
 	opts.Recreate = opts.Recreate || w.hasBackups && live == nil // so that a create looks for its backup
 	hook.Set(&opts, hook.Options{
 		Prefetched: true,
@@ -105,7 +106,7 @@ func (w *Writer) applyOnce(ctx context.Context, m *plan.Member, first bool) (pla
 			return w.admit(m, live)
 		},
 		MayRecreate: func(live object.Object) bool { // by the rules of a prune
-			return m.Options.Recreate && !plan.IsKept(live) && !plan.IsKept(m.Desired) && (w.MayLoseData || !keep.HoldsData(m.Kind()))
+			return mayReplace && !plan.IsKept(live) && !plan.IsKept(m.Desired) && (w.MayLoseData || !keep.HoldsData(m.Kind()))
 		},
 		Dynamic:      w.Client.Interface,
 		Namespace:    cmp.Or(m.Namespace, w.Inventory.Name.Namespace),
@@ -118,7 +119,7 @@ func (w *Writer) applyOnce(ctx context.Context, m *plan.Member, first bool) (pla
 // predictChange says what applying m as an ordinary member would do, without a recreation.
 func (w *Writer) predictChange(ctx context.Context, m *plan.Member) (done plan.Result, err error) {
 	trial := *m
-	trial.Hook, trial.Options.DryRun, trial.Options.Recreate = nil, true, false
+	trial.Hook, trial.Options.DryRun, trial.Options.Recreate, trial.Options.GrowClaims = nil, true, false, false
 	err = w.Client.Budget.DoWithContext(ctx, func(ctx context.Context) (err error) {
 		done, err = w.applyOnce(ctx, &trial, true)
 		return err
@@ -137,7 +138,7 @@ func (w *Writer) listed(m *plan.Member) (live *unstructured.Unstructured, known 
 	}
 	// An object outside the set is not listed. It is safe to assume that there is
 	// none, since the write then fails if there is. Where one is likely, a read is cheaper.
-	likely := w.MayAdopt || m.Is(plan.NamespaceKind) || m.Is(plan.JobKind)
+	likely := w.MayAdopt && w.event != order.Install || m.Is(plan.NamespaceKind) || m.Is(plan.JobKind)
 	return nil, !likely && w.Inventory.Object != nil && fakes.HonorsWriteOptions(w.Inventory.Object)
 }
 

@@ -4,54 +4,53 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"reflect"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/order"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
-	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
 	"github.com/oarlock-go/oarlock/internal/absence"
 	"github.com/oarlock-go/oarlock/internal/errlist"
 	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
-func isHook(m *plan.Member) bool { return m.Hook.At(order.Install) || m.Hook.At(order.Upgrade) }
-
 // beginRelease works out which hooks are due. It returns the members in the order of
 // an apply, and the release that the inventory must hold before the first is written.
 func (w *Writer) beginRelease(ctx context.Context, members []*plan.Member) (_ []*plan.Member, release *inventory.Release, err error) {
 	release = w.Inventory.Release
-	installs := w.Inventory.IsNew || release != nil && !release.Done && release.Event == order.Install
-	switch hooks := slices.ContainsFunc(members, isHook); {
-	case !hooks && (!installs || w.MayAdopt):
-		release = nil
-	case !hooks: // The release that mends this install may bring the first hook.
-		if w.event = order.Install; w.Await == nil {
-			return plan.Schedule(members, w.event), release, nil // The run is short, so it pays for a record only if it fails.
-		}
-	case installs:
+	unread := w.readKeys(ctx)
+	secrets := w.digestSecrets()
+	switch {
+	case w.Inventory.IsNew || release != nil && !release.Done && release.Event == order.Install:
 		w.event, err = w.installOrAdopt(ctx, members)
-	case release != nil && (!release.Done || release.Digest != w.Digest):
-		w.event = order.Upgrade
-	case w.Digest != "":
+	case release == nil && w.Digest != "":
 		w.event, err = w.upgradeIfChanged(ctx, members)
+	case release == nil:
+	case !release.Done || release.Digest != w.Digest:
+		w.event = order.Upgrade
+	case len(w.Keys) > 0 && (secrets == "" || secrets != release.Secrets):
+		w.event, err = order.Upgrade, unread
 	}
 	if err != nil {
 		return members, nil, err
 	}
+	if !w.hasHooks && w.event != order.Install { // An install is recorded, since the release that mends it may bring the first hook.
+		w.event, release = "", nil
+	}
 	if members = plan.Schedule(members, w.event); w.event == "" {
 		return members, release, nil
 	}
-	next := &inventory.Release{Event: w.event, Digest: w.Digest}
+	next := &inventory.Release{Event: w.event, Digest: w.Digest, Secrets: secrets}
 	for _, m := range members {
-		if m.Runs() && release != nil && release.Hooks[m.RunID()] != "" && !m.HasOutcome() {
-			if next = next.With(m.RunID(), release.Hooks[m.RunID()]); next.Hooks[m.RunID()] == inventory.Succeeded {
+		if !m.Runs() || m.HasOutcome() || release == nil || m.Hook.At(order.Upgrade) && cmp.Or(release.Secrets, secrets) != secrets {
+			continue
+		}
+		if state := release.Hooks[m.RunID()]; state != "" {
+			if next = next.With(m.RunID(), state); state == inventory.Succeeded {
 				m.Skip("it succeeded in an earlier attempt at this " + string(w.event))
 			}
 		}
@@ -62,6 +61,9 @@ func (w *Writer) beginRelease(ctx context.Context, members []*plan.Member) (_ []
 // installOrAdopt looks for members that exist although no run of this install has made them. Then the application is installed
 // already, and the hooks of an install would harm it. So it is upgraded, or refused before any hook if it may not be adopted.
 func (w *Writer) installOrAdopt(ctx context.Context, members []*plan.Member) (order.Event, error) {
+	if !w.hasHooks && !w.MayAdopt {
+		return order.Install, nil
+	}
 	lives, errs := make([]*unstructured.Unstructured, len(members)), make([]error, len(members))
 	w.Client.InParallel(len(members), func(i int) {
 		m := members[i]
@@ -79,8 +81,10 @@ func (w *Writer) installOrAdopt(ctx context.Context, members []*plan.Member) (or
 		} else if err = w.admit(m, lives[i]); m.Hook != nil && !m.Hook.At(order.Install) {
 			err = nil
 		}
-		if err != nil {
+		if err != nil && (w.hasHooks || ctx.Err() != nil || retry.IsTransient(err)) {
 			errs[i] = m.Named("apply", err)
+		} else if err != nil { // It fails alone, in its turn.
+			lives[i] = nil
 		}
 	}, func(int) {})
 	inUse := false
@@ -98,30 +102,20 @@ func (w *Writer) installOrAdopt(ctx context.Context, members []*plan.Member) (or
 	return order.Install, errlist.Join(errs)
 }
 
-// upgradeIfChanged finds out, by dry runs, whether the set has changed in what the inventory's digest does not cover.
-// That is the content of its Secrets, apart from other writers' edits, or everything if the inventory has no digest.
+// upgradeIfChanged is for an inventory without a digest. It finds out by dry runs whether the set has changed.
 func (w *Writer) upgradeIfChanged(ctx context.Context, members []*plan.Member) (order.Event, error) {
-	all := w.Inventory.Release == nil
 	members = slices.DeleteFunc(slices.Clone(members), func(m *plan.Member) bool {
-		return m.Mapping == nil || !all && !m.Is("Secret") || m.Hook != nil && !m.Hook.At(order.Upgrade)
+		return m.Mapping == nil || m.Hook != nil && !m.Hook.At(order.Upgrade)
 	})
 	w.list(ctx, members)
 	changed, errs := make([]bool, len(members)), make([]error, len(members))
 	w.Client.InParallel(len(members), func(i int) {
-		m := members[i]
-		live := w.Lister.Find(m.Kind(), m.Namespace, m.Name)
-		if !all && live == nil && w.Lister.Listings[secretKind].Err == nil {
-			return
+		done, err := w.predictChange(ctx, members[i])
+		if err != nil && (ctx.Err() != nil || retry.IsTransient(err)) {
+			errs[i] = members[i].Named("apply", err)
 		}
-		done, err := w.predictChange(ctx, m)
-		switch _, skipped := errors.AsType[skipError](err); {
-		case err != nil && (ctx.Err() != nil || retry.IsTransient(err)):
-			errs[i] = m.Named("apply", err)
-		case all:
-			changed[i] = !skipped && done.Action != apply.Unchanged
-		default:
-			changed[i] = errors.Is(err, apply.ErrImmutable) || done.Action == apply.Updated && (len(done.Overwrote) == 0 || changesOwnValue(live, done.Object))
-		}
+		_, skipped := errors.AsType[skipError](err)
+		changed[i] = !skipped && done.Action != apply.Unchanged
 	}, func(int) {})
 	if err := cmp.Or(errs...); err != nil || !slices.Contains(changed, true) {
 		return "", err
@@ -129,23 +123,17 @@ func (w *Writer) upgradeIfChanged(ctx context.Context, members []*plan.Member) (
 	return order.Upgrade, nil
 }
 
-// changesOwnValue tells a new manifest from the repair of an edit: whoever edits a value takes it from its field manager.
-func changesOwnValue(live, next *unstructured.Unstructured) bool {
-	if live == nil || next == nil {
-		return false
-	}
-	ours := fieldset.Of(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == inventory.FieldManager })
-	return !reflect.DeepEqual(ours.Extract(live.Object), ours.Extract(next.Object))
-}
-
-// endRelease follows the last wave, and records that no hook is due any more.
-func (w *Writer) endRelease(ctx context.Context, members []*plan.Member) error {
+// endRelease records that no hook is due any more.
+func (w *Writer) endRelease(ctx context.Context) error {
 	if w.event == "" {
 		return nil
 	}
+	if err := w.writeKeys(ctx); err != nil {
+		return err
+	}
 	var done *inventory.Release
-	if slices.ContainsFunc(members, isHook) {
-		done = &inventory.Release{Event: w.event, Digest: w.Digest, Done: true}
+	if w.hasHooks {
+		done = &inventory.Release{Event: w.event, Digest: w.Digest, Secrets: w.digestSecrets(), Done: true}
 	}
 	return w.Inventory.SetRelease(ctx, inventory.Record{}, done)
 }

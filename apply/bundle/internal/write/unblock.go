@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
@@ -25,10 +26,6 @@ import (
 // admissionLag is how long the server may go on refusing after a blocker was changed or deleted.
 const admissionLag = 5 * time.Second
 
-// successorLag is twice the period at which the server loads admission policies. The server learns of one kind's
-// changes in order, so a successor is loaded before its predecessor is dropped. The lag is for a policy and its binding.
-const successorLag = 2 * time.Second
-
 // unblocker changes or prunes a blocker ahead of its turn. In the usual order that
 // step comes after the write that the blocker refuses, so this run and every later
 // one would fail before reaching it. The unblocker acts only once a write is refused.
@@ -40,9 +37,11 @@ type unblocker struct {
 	mayDelete bool
 	pruner    func() (*prune.Pruner, error) // lists once
 
-	mu      sync.Mutex
-	live    map[string]map[string][]*blocker // by kind, and then by each of their identifiers
-	deleted []*plan.Step
+	mu       sync.Mutex
+	live     map[string]map[string][]*blocker // by kind, and then by each of their identifiers
+	deleted  []*plan.Step
+	inForce  sets.Set[*plan.Member] // the guards that are known to be
+	unproven error                  // why one is not; the run then tries no further proof
 }
 
 // blocker is a live member, and what the run has done about it.
@@ -59,6 +58,7 @@ type wouldUnblock struct {
 
 func newUnblocker(ctx context.Context, w *Writer, members []*plan.Member) *unblocker {
 	u := &unblocker{Writer: w, members: members, wanted: map[plan.Key]*plan.Member{}, mayDelete: w.MayPrune, live: map[string]map[string][]*blocker{}}
+	u.inForce = sets.New[*plan.Member]()
 	u.pruner = sync.OnceValues(func() (*prune.Pruner, error) { return prune.Early(ctx, w.Run, members) })
 	for _, m := range members {
 		u.mayDelete = u.mayDelete && m.Err == nil
@@ -85,7 +85,9 @@ func (u *unblocker) unblock(ctx context.Context, m *plan.Member, err error) erro
 			switch {
 			case b.HasOutcome() || member == m:
 			case member != nil:
-				u.applyEarly(ctx, b, member, m, status.Message)
+				if refused := u.applyEarly(ctx, b, member, m, status.Message); refused != nil {
+					return fmt.Errorf("%w; %s holds it up and is to change, but %w", err, b.Describe(), refused)
+				}
 			case u.mayDelete:
 				if refused := u.deleteEarly(ctx, kind, b, m, status.Message); refused != nil {
 					return fmt.Errorf("%w; %s holds it up and is leaving the set, but %w", err, b.Describe(), refused)
@@ -133,20 +135,22 @@ func (u *unblocker) find(ctx context.Context, k blockerKind, ids []string) (foun
 	return found
 }
 
-func (u *unblocker) applyEarly(ctx context.Context, b *blocker, member, blocked *plan.Member, refusal string) {
+func (u *unblocker) applyEarly(ctx context.Context, b *blocker, member, blocked *plan.Member, refusal string) error {
 	switch {
 	case b.Is("Service") && allocations(member.Desired).Intersection(allocations(blocked.Desired)).Len() == 0:
 		// It is being written in this same stage, and may give up the port.
 		b.Action, b.changedAt = apply.Updated, time.Now()
 	case member.GoesWith(&blocked.Step) || member.HasOutcome():
-	case b.GVK.Group == admissionGroup && mayStopRefusing(b.Listed, member.Desired, refusal), b.Is("ResourceQuota"):
-		if member.Early = true; u.applySuccessors(ctx, b, blocked, refusal) != nil {
-			return
+	case b.GVK.Group == admissionGroup && mayStopRefusing(b.Listed, member.Desired, refusal), b.Is(quotaKind):
+		member.Early = true
+		if err := u.applySuccessors(ctx, b, blocked, refusal); err != nil {
+			return err
 		}
 		if u.applyMember(ctx, member); member.Wrote() {
 			b.Action, b.changedAt = member.Action, time.Now()
 		}
 	}
+	return nil
 }
 
 // deleteEarly deletes b if a prune would. It returns an error if the caller can do something to let it go.
@@ -169,26 +173,6 @@ func (u *unblocker) deleteEarly(ctx context.Context, kind blockerKind, b *blocke
 		if b.changedAt = time.Now(); !u.DryRun {
 			u.deleted = append(u.deleted, &b.Step)
 		}
-	}
-	return nil
-}
-
-// applySuccessors puts in force the members that may take over from the guard b, so that what both forbid is never admitted.
-func (u *unblocker) applySuccessors(ctx context.Context, b *blocker, blocked *plan.Member, refusal string) error {
-	var lag time.Duration
-	for _, m := range u.members {
-		if m.Mapping == nil || m.Key() == b.Key() || !maySucceed(m.Desired, b.Listed, blocked.Resource.Resource, refusal) {
-			continue
-		}
-		if lag = successorLag; !m.GoesWith(&blocked.Step) {
-			m.Early = true
-			if u.applyMember(ctx, m); m.Err != nil {
-				return fmt.Errorf("%s, which may take its place, has failed", m.Describe())
-			}
-		}
-	}
-	if !u.DryRun && !retry.Sleep(ctx, lag) {
-		return ctx.Err()
 	}
 	return nil
 }

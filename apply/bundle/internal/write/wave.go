@@ -1,6 +1,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/order"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
 )
@@ -73,11 +75,20 @@ func (w *Writer) catchUp(ctx context.Context, wave, members []*plan.Member) erro
 
 func (w *Writer) applyWave(ctx context.Context, wave, members []*plan.Member) error {
 	var errs []error
+	// If nothing is waited for, the only wave ends an install.
+	mayEnd := func() bool {
+		return w.event == order.Install && !w.hasHooks && w.Await == nil && w.Inventory.Release != nil && !w.failed() && cmp.Or(errs...) == nil
+	}
 	for _, batch := range plan.Batches(wave, func(m *plan.Member) *plan.Step { return &m.Step }) {
+		// A guard of ConfigMaps may refuse the inventory's write until its pods have started.
+		if slices.ContainsFunc(batch, func(m *plan.Member) bool { return guards(m.Desired, inventory.Resource.Resource, nil) }) && mayEnd() {
+			errs = append(errs, w.endRelease(ctx))
+		}
 		errs = append(errs, w.applyStage(ctx, batch))
 	}
-	// If this wave may have written a member, it checks for an overlapping run.
-	if changed := slices.ContainsFunc(wave, (*plan.Member).Wrote); changed || w.failed() {
+	// If this wave may have written a member, it checks for an overlapping run. The write that ends a first install does that too.
+	checked := w.Inventory.IsNew && mayEnd() && w.endRelease(ctx) == nil
+	if changed := slices.ContainsFunc(wave, (*plan.Member).Wrote); !checked && (changed || w.failed()) {
 		errs = append(errs, w.Inventory.Commit(ctx, plan.RecordOf(members), changed))
 	}
 	err := errors.Join(errs...)

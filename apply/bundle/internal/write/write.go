@@ -37,10 +37,14 @@ type Writer struct {
 	Await       func(context.Context, []*unstructured.Unstructured) error
 	HookTimeout time.Duration
 	Digest      string
+	// Keys are the Secrets that Apply adds to the set, which a prune must spare. No report shows them.
+	Keys []*plan.Member
 
 	event      order.Event
-	hasBackups bool  // an earlier run has left one
-	backupErr  error // why this run can make none
+	hasHooks   bool
+	secrets    []*plan.Member // those that Keys are for
+	hasBackups bool           // an earlier run has left one
+	backupErr  error          // why this run can make none
 	crdsReady  time.Time
 	setNames   func() map[string]string
 	unblocker  *unblocker
@@ -56,7 +60,8 @@ func (w *Writer) Apply(ctx context.Context, members []*plan.Member) error {
 	defer func() { w.Inventory.Unblock = nil }()
 	defer w.unblocker.reportDeleted()
 
-	if err := w.checkRoom(members); err != nil {
+	w.hasHooks = slices.ContainsFunc(members, func(m *plan.Member) bool { return m.Hook.At(order.Install) || m.Hook.At(order.Upgrade) })
+	if err := cmp.Or(w.checkRoom(members), w.planKeys(ctx, members)); err != nil {
 		return err
 	}
 	members, before, err := w.record(ctx, members)
@@ -73,8 +78,10 @@ func (w *Writer) Apply(ctx context.Context, members []*plan.Member) error {
 	case errors.Is(err, inventory.ErrConcurrentRun):
 		return errors.Join(w.Failures(ctx), err)
 	case err == nil && !w.failed():
-		err = w.endRelease(ctx, members)
-	case w.event == order.Install && w.Inventory.Release == nil: // If this fails too, the first failure says more.
+		if err = w.endRelease(ctx); err == nil {
+			err = w.unblocker.awaitSuccessorsOfLeaving(ctx)
+		}
+	case w.event == order.Install && w.Inventory.Release == nil: // It ended ahead of its guards. If this fails too, the first failure says more.
 		_ = inventory.EvenIfCancelled(ctx, w.Inventory.ExpectInstall)
 	}
 	return errors.Join(w.Failures(ctx), err, w.forgetUnwritten(ctx, members, before))
