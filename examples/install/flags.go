@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-const usage = `Usage: install [-kubeconfig FILE] -name SET [-namespace NS] [-adopt] [-recreate] [-dry-run] [-diff] [-wait DURATION [-fail-fast] [-status-optional KIND.GROUP]...] [-delete] PATH...
+const usage = `Usage: install [-kubeconfig FILE] -name SET [-namespace NS] [-adopt] [-recreate] [-grow-claims] [-dry-run] [-diff] [-wait DURATION [-fail-fast] [-status-optional KIND.GROUP]...] [-delete] PATH...
 
 Applies the YAML and JSON manifests in each PATH, a file or a folder with its
 subfolders, and removes the objects of the set that are no longer among them.
@@ -21,7 +21,7 @@ A single PATH of - is standard input.
 type options struct {
 	kubeconfig, name, namespace          string
 	adopt, dryRun, delete, allowDataLoss bool
-	recreate, failFast, diff             bool
+	recreate, growClaims, failFast, diff bool
 	wait                                 time.Duration
 	statusOptional                       []schema.GroupKind
 	paths                                []string
@@ -46,6 +46,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	})
 	flags.BoolVar(&o.adopt, "adopt", false, "take over existing objects that are in no set")
 	flags.BoolVar(&o.recreate, "recreate", false, "delete and create an object whose immutable field has changed, such as a Job with a new image")
+	flags.BoolVar(&o.growClaims, "grow-claims", false, "let the size in a StatefulSet's claim templates grow, and its claims with it")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "change nothing, and print what would happen")
 	flags.BoolVar(&o.diff, "diff", false, "a dry run that also prints each changed field's old and new value, but never a Secret's")
 	flags.DurationVar(&o.wait, "wait", 0, "wait up to `DURATION`, such as 5m, for the objects to roll out, wave by wave, before pruning or, with -delete, to be gone")
@@ -96,6 +97,8 @@ func (o options) check() error {
 		return errors.New("-adopt does not go with -delete")
 	case o.recreate && o.delete:
 		return errors.New("-recreate does not go with -delete")
+	case o.growClaims && o.delete:
+		return errors.New("-grow-claims does not go with -delete")
 	}
 	return nil
 }

@@ -51,7 +51,10 @@ func (c cluster) install(ctx context.Context, opts options, objects []apply.Obje
 	if opts.delete {
 		report, err = b.Delete(ctx, bundle.DeleteOptions{DryRun: opts.dryRun, AllowDataLoss: opts.allowDataLoss, Progress: progress})
 	} else {
-		applyOpts := bundle.ApplyOptions{AdoptObjects: opts.adopt, Recreate: opts.recreate, DryRun: opts.dryRun, Diff: opts.diff, AllowDataLoss: opts.allowDataLoss, Progress: progress}
+		applyOpts := bundle.ApplyOptions{
+			AdoptObjects: opts.adopt, Recreate: opts.recreate, GrowClaims: opts.growClaims, AllowDataLoss: opts.allowDataLoss,
+			DryRun: opts.dryRun, Diff: opts.diff, Progress: progress,
+		}
 		if opts.adopt {
 			// What kubectl applied becomes ours, so that a field is removed when it leaves the manifest.
 			applyOpts.AdoptManagers = []string{"kubectl", "kubectl-client-side-apply"}

@@ -52,6 +52,7 @@ func TestMistakesAreNamedBeforeAnyRequest(t *testing.T) {
 		{"-name x waves.yaml", 1, "needs -wait"},
 		{"-name x -fail-fast app", 2, "-fail-fast needs -wait"},
 		{"-name x -delete -adopt", 2, "-adopt does not go with"},
+		{"-name x -delete -grow-claims", 2, "-grow-claims does not go with"},
 		{"-name x app bad.yaml", 1, "read bad.yaml, line 2: indented with a tab"},
 		{"-name x nowhere", 1, "read nowhere"},
 		{"-name x app empty.yaml", 1, "read empty.yaml: the input is empty"},

@@ -77,12 +77,13 @@ func (u *unblocker) awaitSuccessorsOfLeaving(ctx context.Context) error {
 func (u *unblocker) awaitInForce(ctx context.Context, old *plan.Step, successors map[*plan.Member]bool) error {
 	if u.DryRun || !fakes.RunsControllers(old.Listed) || len(successors) == 0 {
 		return nil
-	} else if u.unproven != nil {
+	}
+	if u.unproven != nil {
 		return u.unproven
 	}
 	fail := func(m *plan.Member, err error) error {
 		u.unproven = fmt.Errorf("%s, which may take its place, was not seen in force: %s", m.Describe(), err.Error())
-		return errors.Join(u.unproven, ctx.Err())
+		return errors.Join(u.unproven, ctx.Err()) // err is not wrapped, lest the caller take it for the cause of its own refusal.
 	}
 	toProbe := map[string][]*plan.Member{}
 	for m, written := range successors {
