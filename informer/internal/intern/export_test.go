@@ -1,6 +1,4 @@
 package intern
 
-import "math"
-
 // PaidFor returns an Interner that keeps its table, as it does in a large cache.
-func PaidFor() *Interner { return &Interner{saved: math.MaxInt / 2} }
+func PaidFor() *Interner { return &Interner{ledger: ledger{saved: enough - Budget}} }

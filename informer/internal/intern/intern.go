@@ -13,6 +13,8 @@ import (
 	"encoding/binary"
 	"math"
 	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Struct replaces the parts of the struct that ptr points to. It ignores any other argument.
@@ -21,11 +23,11 @@ func (in *Interner) Struct(ptr any) {
 	if v.Kind() != reflect.Pointer || v.Elem().Kind() != reflect.Struct {
 		return
 	}
-	var name string
-	if obj, ok := ptr.(interface{ GetName() string }); ok {
-		name = obj.GetName()
+	var namespace, name string
+	if obj, ok := ptr.(metav1.Object); ok {
+		namespace, name = obj.GetNamespace(), obj.GetName()
 	}
-	in.walk(name, func(w *walker) reflect.Value {
+	in.walk(namespace, name, func(w *walker) reflect.Value {
 		w.replaceIn(v.Elem())
 		return v
 	})
@@ -35,8 +37,9 @@ func (in *Interner) Struct(ptr any) {
 // metadata map are never shared, just as in a typed object, so the object's setters stay safe to call.
 func (in *Interner) Content(content map[string]any) map[string]any {
 	metadata, _ := content["metadata"].(map[string]any)
+	namespace, _ := metadata["namespace"].(string)
 	name, _ := metadata["name"].(string)
-	in.walk(name, func(w *walker) reflect.Value {
+	in.walk(namespace, name, func(w *walker) reflect.Value {
 		content = w.unshared(content, false)
 		return reflect.ValueOf(content)
 	})
@@ -85,21 +88,21 @@ type walker struct {
 	cyclic     bool
 }
 
-func (w *walker) begin(name string) {
-	w.table.nextObject(name)
+func (w *walker) begin() {
+	w.table.nextObject()
 	w.cyclic = false
 }
 
 func (w *walker) end() {
 	clear(w.parts[:cap(w.parts)])
-	if cap(w.parts) > maxScratch || cap(w.key) > 16*maxScratch {
-		w.key, w.parts = nil, nil
+	if cap(w.parts) > maxScratch || cap(w.key) > 16*maxScratch || cap(w.table.found) > maxScratch {
+		w.key, w.parts, w.table.found = nil, nil, nil
 	}
 }
 
 // size estimates the bytes that the walker keeps alive.
 func (w *walker) size() int {
-	return w.table.size() + planCost*len(w.plans) + cap(w.key) + valueSize*cap(w.parts)
+	return w.table.size() + planCost*len(w.plans) + cap(w.key) + valueSize*cap(w.parts) + useCost*cap(w.table.found)
 }
 
 // replaceIn replaces what v holds, in place.
@@ -113,9 +116,9 @@ func (w *walker) replaceIn(v reflect.Value) {
 }
 
 // A mark is the walker's position before a value.
-type mark struct{ key, parts, uninterned int }
+type mark struct{ key, parts, uninterned, found int }
 
-func (w *walker) mark() mark { return mark{len(w.key), len(w.parts), w.uninterned} }
+func (w *walker) mark() mark { return mark{len(w.key), len(w.parts), w.uninterned, len(w.table.found)} }
 
 func (w *walker) rewind(to mark) {
 	w.key, w.parts = w.key[:to.key], w.parts[:to.parts]

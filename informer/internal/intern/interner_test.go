@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -39,6 +40,15 @@ func podOf(name string, template int) *corev1.Pod {
 	return pod
 }
 
+// large adds 12 kB of the template's own, so that a cache of some hundreds is worth the largest table.
+func large(pod *corev1.Pod, template int) *corev1.Pod {
+	pod.Annotations = map[string]string{}
+	for i := range 12 {
+		pod.Annotations[unique(template, "note", i)] = strings.Repeat(unique(template, i), 32)
+	}
+	return pod
+}
+
 func TestACacheIsNoLargerWithAnInternerThanWithout(t *testing.T) {
 	const noise = 16 << 10
 	type store func(key int, pod *corev1.Pod)
@@ -64,6 +74,29 @@ func TestACacheIsNoLargerWithAnInternerThanWithout(t *testing.T) {
 		"each replaced under a new name, over and over": func(put store) {
 			for n := range 1000 {
 				put(n%100, podOf(fmt.Sprint(n), n%100))
+			}
+		},
+		"pairs, and then one of each": func(put store) {
+			for n := range 1500 {
+				put(n, large(podOf(fmt.Sprint(n), n/2), n/2))
+			}
+			for n := range 750 {
+				put(2*n, nil)
+			}
+		},
+		"large, and each replaced twice under a new name": func(put store) {
+			for n := range 1800 {
+				put(n/3, large(podOf(fmt.Sprint(n), n/3), n/3))
+			}
+		},
+		"unlike objects with short strings": func(put store) {
+			for n := range 500 {
+				pod := podOf(fmt.Sprint(n), n)
+				for i := range 40 {
+					pod.Labels[unique(n, i)[:5+i%6]] = unique(i, n)[:5+i%4]
+					pod.Finalizers = append(pod.Finalizers, unique(n, n, i)[:5+i%8])
+				}
+				put(n, pod)
 			}
 		},
 		"many replicas, and then few objects": func(put store) {
@@ -141,5 +174,25 @@ func TestATableThatIsPaidForOutlastsCollections(t *testing.T) {
 		in.Struct(pods[n])
 	}
 	assert.Same(t, &pods[len(pods)-11].Spec.Containers[0], &pods[len(pods)-1].Spec.Containers[0])
+	runtime.KeepAlive(pods)
+}
+
+func TestALargeCacheKeepsItsTableWhenItsFirstObjectsGo(t *testing.T) {
+	var in intern.Interner
+	add := func(n int) *corev1.Pod {
+		pod := large(podOf(fmt.Sprint(n), n/100), n/100)
+		in.Struct(pod)
+		return pod
+	}
+	pods := make([]*corev1.Pod, 4000) // they save far more than the ledger follows
+	for n := range pods {
+		pods[n] = add(n)
+	}
+	clear(pods[:2000])
+	for range 10 {
+		runtime.GC()
+		runtime.Gosched() // for the cleanups
+	}
+	assert.Same(t, &pods[3999].Spec.Containers[0], &add(3999).Spec.Containers[0])
 	runtime.KeepAlive(pods)
 }

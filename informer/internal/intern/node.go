@@ -51,7 +51,7 @@ func (w *walker) canonical(start mark, size int, build func(parts []reflect.Valu
 	if w.uninterned != start.uninterned {
 		return node{value: build(parts)}
 	}
-	if n, ok := w.table.find(key); ok {
+	if n, ok := w.table.find(key, start.found); ok {
 		return n
 	}
 	value := build(parts)

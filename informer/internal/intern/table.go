@@ -1,7 +1,6 @@
 package intern
 
 import (
-	"hash/crc32"
 	"reflect"
 	"strings"
 )
@@ -24,15 +23,13 @@ const (
 type node struct {
 	id    uint64 // stands for the node in the keys of its holders, and is never used again
 	value reflect.Value
-	size  int32  // its key, itself and its strings, but not the nodes that it holds
-	from  uint32 // see table.object
+	size  int32 // its key, itself and its strings, but not the nodes that it holds
 }
 
-// A text is a canonical string. Its id only tells which object brought it.
+// A text is a canonical string. Its id is in no key.
 type text struct {
 	id    uint64
 	value string
-	from  uint32
 }
 
 type generation struct {
@@ -64,22 +61,14 @@ type table struct {
 	nursery, young, old generation
 	lastID              uint64
 	earlier             uint64 // the last id given out before the present object
-	object              uint32 // a hash of the present object's name
-	saved               int    // the bytes that the present object has found in the table
+	found               []use  // by the present object
 }
 
 func (t *table) size() int { return t.nursery.used + t.young.used + t.old.used }
 
-// found counts a value as saved, unless an earlier version of the object brought it. That one is about to go.
-func (t *table) found(id uint64, from uint32, size int) {
-	if id > t.earlier || from != t.object {
-		t.saved += size
-	}
-}
-
 // nextObject makes room if there is none.
-func (t *table) nextObject(name string) {
-	t.earlier, t.object, t.saved = t.lastID, crc32.ChecksumIEEE([]byte(name)), 0
+func (t *table) nextObject() {
+	t.earlier, t.found = t.lastID, t.found[:0]
 	switch {
 	case t.young.room < 0 || t.young.texts == nil:
 		t.nursery, t.young, t.old = newGeneration(nurseryBudget), newGeneration(reusedBudget), t.young
@@ -103,7 +92,7 @@ func (t *table) text(s string) string {
 	}
 	if !ok {
 		t.lastID++
-		e = text{id: t.lastID, value: strings.Clone(s), from: t.object} // s may be a piece of a large string
+		e = text{id: t.lastID, value: strings.Clone(s)} // s may be a piece of a large string
 		if t.nursery.reserve(len(s)) {
 			t.nursery.texts[e.value] = e
 		}
@@ -112,11 +101,12 @@ func (t *table) text(s string) string {
 	if !isYoung && e.id <= t.earlier && t.young.reserve(len(s)) {
 		t.young.texts[e.value] = e
 	}
-	t.found(e.id, e.from, len(s))
+	t.found = append(t.found, use{uint32(e.id), int32(len(s))})
 	return e.value
 }
 
-func (t *table) find(key []byte) (node, bool) {
+// find looks up a node. If it is there, one use of it replaces those of its parts, which start at found[parts].
+func (t *table) find(key []byte, parts int) (node, bool) {
 	e, ok := t.young.nodes[string(key)]
 	if !ok {
 		if e, ok = t.nursery.nodes[string(key)]; !ok {
@@ -127,7 +117,11 @@ func (t *table) find(key []byte) (node, bool) {
 		}
 	}
 	if ok {
-		t.found(e.id, e.from, int(e.size)-len(key))
+		whole := use{uint32(e.id), e.size - int32(len(key))}
+		for _, part := range t.found[parts:] {
+			whole.size += part.size
+		}
+		t.found = append(t.found[:parts], whole)
 	}
 	return e, ok
 }
@@ -139,6 +133,6 @@ func (t *table) add(key []byte, value reflect.Value, size int) (id uint64) {
 		return 0
 	}
 	t.lastID++
-	t.nursery.nodes[string(key)] = node{id: t.lastID, value: value, size: int32(size), from: t.object}
+	t.nursery.nodes[string(key)] = node{id: t.lastID, value: value, size: int32(size)}
 	return t.lastID
 }
