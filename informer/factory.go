@@ -18,7 +18,8 @@ type Factory[F any] interface {
 
 // AddToFactory makes inf the factory's informer for its Go type, so that the factory's listers read from it, its
 // handlers are added to it, and the factory's Start runs it. Call it before anything asks the factory for
-// an informer or a lister of that type, and do not run inf yourself. Either mistake is an error.
+// an informer or a lister of that type, and before inf runs. Either mistake is an error. If the factory has
+// been started already, start it again.
 //
 // Only the [WatchOptions] of inf say what it watches: the factory's namespace, list options and resync period apply
 // to the informers that the factory makes. The factory's transform runs after [WatchOptions.Transform].

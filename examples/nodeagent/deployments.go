@@ -35,7 +35,8 @@ func newDeploymentFinder(client metadata.Interface, pods *informer.Informer[*cor
 	if err != nil {
 		return nil, err
 	}
-	_, err = pods.AddEventHandler(informer.NameHandler{DeleteFunc: f.queue.Add})
+	// Its owner may also change without a change of name.
+	_, err = pods.AddEventHandler(informer.NameHandler{UpdateFunc: f.queue.Add, DeleteFunc: f.queue.Add})
 	return f, err
 }
 
@@ -55,38 +56,42 @@ func controllerOf(obj metav1.Object, kind string) metav1.OwnerReference {
 func (f *deploymentFinder) run(ctx context.Context) {
 	go f.replicaSets.RunWithContext(ctx)
 	context.AfterFunc(ctx, f.queue.ShutDown)
-	reported := map[types.NamespacedName]string{}
+	reported := map[types.NamespacedName]finding{}
 	for {
 		pod, stopped := f.queue.Get()
 		if stopped {
 			return
 		}
-		switch deployment, err := f.deploymentOf(ctx, pod); {
+		switch found, err := f.find(ctx, pod); {
 		case err != nil && !apierrors.IsNotFound(err):
 			klog.ErrorS(err, "Cannot tell the Deployment yet", "pod", pod) // the pod is queued again once its ReplicaSet's watch has synced
-		case deployment == "":
+		case found.deployment == "":
 			delete(reported, pod)
-		case deployment != reported[pod]:
-			reported[pod] = deployment
-			f.report(pod, deployment)
+		case found != reported[pod]:
+			reported[pod] = found
+			f.report(pod, found.deployment)
 		}
 		f.queue.Done(pod)
 	}
 }
 
-// deploymentOf returns "" for a pod that has no Deployment.
-func (f *deploymentFinder) deploymentOf(ctx context.Context, name types.NamespacedName) (string, error) {
+type finding struct {
+	pod        types.UID // as another pod may take the name
+	deployment string    // empty for a pod that has none
+}
+
+func (f *deploymentFinder) find(ctx context.Context, name types.NamespacedName) (finding, error) {
 	pod, err := f.pods.Get(name.Namespace, name.Name)
 	if err != nil {
-		return "", err
+		return finding{}, err
 	}
 	owner := controllerOf(pod, "ReplicaSet")
 	if owner.Name == "" {
-		return "", nil
+		return finding{}, nil
 	}
 	set, err := f.replicaSets.Get(ctx, pod.Namespace, owner.Name)
 	if err != nil || set.UID != owner.UID { // another ReplicaSet may have taken the name
-		return "", err
+		return finding{}, err
 	}
-	return controllerOf(set, "Deployment").Name, nil
+	return finding{pod.UID, controllerOf(set, "Deployment").Name}, nil
 }

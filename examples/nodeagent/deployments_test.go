@@ -53,6 +53,40 @@ func TestEachPodIsReportedWithItsOwnDeploymentOnce(t *testing.T) {
 	})
 }
 
+func TestAPodIsLookedAtAgainWhenOnlyItsOwnersUIDOrItsOwnChanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		scheme := metadatafake.NewTestScheme()
+		require.NoError(t, metav1.AddMetaToScheme(scheme))
+		pod := &corev1.Pod{ObjectMeta: owned("web-1-a", "ReplicaSet", "web-1")}
+		pod.OwnerReferences[0].UID = "an earlier web-1"
+		client := fake.NewSimpleClientset(pod)
+		pods, err := informer.NewInformer(client, &corev1.Pod{}, informer.WatchOptions{Packed: true})
+		require.NoError(t, err)
+		reports := 0
+		finder, err := newDeploymentFinder(metadatafake.NewSimpleMetadataClient(scheme, replicaSet("web-1", "web")), pods, func(types.NamespacedName, string) { reports++ })
+		require.NoError(t, err)
+		go pods.RunWithContext(t.Context())
+		go finder.run(t.Context())
+		synctest.Wait()
+		require.Zero(t, reports)
+		update := func() {
+			_, err := client.CoreV1().Pods("shop").Update(t.Context(), pod, metav1.UpdateOptions{})
+			require.NoError(t, err)
+			synctest.Wait()
+		}
+
+		pod.OwnerReferences[0].UID = "web-1" // the ReplicaSet's namesake has adopted it
+		update()
+		require.Equal(t, 1, reports)
+		pod.UID = "another" // as a list shows a pod that was deleted and created again
+		update()
+		require.Equal(t, 2, reports)
+		pod.Labels = map[string]string{"changed": "yes"}
+		update()
+		assert.Equal(t, 2, reports)
+	})
+}
+
 func TestAnEmptyNodeNameIsRefused(t *testing.T) {
 	assert.ErrorContains(t, run(t.Context(), "", "", "127.0.0.1:0"), "would watch every pod")
 }
