@@ -86,11 +86,12 @@ func (c *cachedCluster) ListCached(ctx context.Context, example apply.Object, in
 	if state.indexed != nil {
 		return state.indexed.ListCached(ctx, example, index, value)
 	}
-	opts := client.ListOptions{FieldSelector: fields.OneTermEqualSelector(index.Name, value), UnsafeDisableDeepCopy: new(true)}
+	field := completeField + index.Name
+	opts := client.ListOptions{FieldSelector: fields.OneTermEqualSelector(field, value), UnsafeDisableDeepCopy: new(true)}
 	objects, err := c.list(ctx, c.cache, example, opts)
 	if err != nil {
 		// If a concurrent call adds the index first, this fails and the lookup works.
-		addErr := c.cache.IndexField(ctx, newObject(example), index.Name, func(obj client.Object) []string { return index.Values(obj) })
+		addErr := c.cache.IndexField(ctx, newObject(example), field, func(obj client.Object) []string { return index.Values(obj) })
 		if objects, err = c.list(ctx, c.cache, example, opts); err != nil {
 			return nil, errors.Join(err, addErr)
 		}

@@ -132,21 +132,24 @@ func newInformer[T Object](of source.Resource, opts WatchOptions, err error) (*I
 	if opts.Optional {
 		inf.optional = source.MakeOptional(&objects)
 	}
-	inf.listWatch = listwatch.New(objects, nil, opts.MaxRetryDelay)
-
 	settings := cache.SharedIndexInformerOptions{ResyncPeriod: opts.ResyncPeriod, Indexers: opts.Indexers, InformerMetricsProvider: opts.InformerMetricsProvider}
 	settings.Identifier, inf.metricsName = opts.metricsIdentity(of.GroupVersionResource)
+	inf.attach(listwatch.New(objects, nil, opts.MaxRetryDelay), packer, settings)
+	return inf, inf.SetTransform(opts.Transform)
+}
+
+// attach gives the informer a cache that lw fills, and that is packed unless packer is nil.
+func (i *Informer[T]) attach(lw *listwatch.ListWatch, packer *packed.Packer, settings cache.SharedIndexInformerOptions) {
 	var shared cache.SharedIndexInformer
-	if opts.Packed {
-		shared = packer.NewInformer(inf.listWatch, settings, isNameHandler)
+	if packer != nil {
+		shared = packer.NewInformer(lw, settings, isNameHandler)
 	} else {
-		shared = listwatch.NewInformer(inf.listWatch, settings, nil)
+		shared = listwatch.NewInformer(lw, settings, nil)
 	}
 	store := shared.GetStore()
-	inf.listWatch.SetStore(shared.HasSyncedChecker().Done(), func(name cache.ObjectName) any {
-		obj, _, _ := store.GetByKey(name.String()) // client-go's store has no errors
+	lw.SetStore(shared.HasSyncedChecker().Done(), func(name cache.ObjectName) any {
+		obj, _, _ := store.GetByKey(name.String()) // its only errors are those that lw has given it
 		return obj
 	})
-	inf.TypedSharedIndexInformer = cache.NewTypedSharedIndexInformer[T](shared)
-	return inf, shared.SetTransform(opts.Transform)
+	i.listWatch, i.TypedSharedIndexInformer = lw, cache.NewTypedSharedIndexInformer[T](shared)
 }

@@ -27,6 +27,12 @@ type Object interface {
 	runtime.Object
 }
 
+// AnyObject is the T of an [Informer] whose Go type is known only at run time, as with [Packed].
+type AnyObject interface {
+	metav1.Object
+	runtime.Object
+}
+
 // An Informer keeps a cache of one kind. It is client-go's shared informer, so RunWithContext,
 // AddTypedEventHandler and GetIndexer work as they do there. It is safe for concurrent use.
 //

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/oarlock-go/oarlock/informer/internal/intern"
+	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
 	"github.com/oarlock-go/oarlock/informer/internal/managedfields"
 	"github.com/oarlock-go/oarlock/informer/internal/packed"
 	"github.com/oarlock-go/oarlock/informer/internal/source"
@@ -38,7 +39,7 @@ type CompactOptions struct {
 // once, and then share with each other.
 //
 // Each call of Compact has a table of recent values, which grows on demand to about 3.5 MiB. The table is kept only
-// while the live objects save more than it takes, so a cache is no larger than with only its managedFields
+// while live objects share more than it takes, so a cache is no larger than with only its managedFields
 // dropped. Secrets, byte slices, strings over 2 KiB and kubectl's last-applied annotation never enter the table.
 func Compact(opts CompactOptions) cache.TransformFunc {
 	managers, interner := slices.Clone(opts.KeepManagers), new(intern.Interner)
@@ -64,19 +65,18 @@ type PackedOptions struct {
 }
 
 // Packed returns a replacement for client-go's cache.NewSharedIndexInformer whose informers keep their
-// objects as [WatchOptions.Packed] does. It fits controller-runtime:
+// objects as [WatchOptions.Packed] does. Each is an *Informer[AnyObject], and retries and transforms as any [Informer]
+// does. It gets decoded objects and encodes them again, so it saves memory but little CPU.
 //
-//	manager.Options{Cache: cache.Options{NewInformer: informer.Packed(informer.PackedOptions{})}}
-//
-// These informers get decoded objects and encode them again, so they save memory and cost CPU. They list,
-// watch and retry as client-go's do.
-//
-// controller-runtime matches labels only after it has taken the objects from the cache. A List by label
-// therefore decodes every object of the namespace, or of the cluster. A Get, and a List by an indexed field,
-// decode only what they return.
+// It fits controller-runtime's cache.Options.NewInformer, but there a List by label would decode every object.
+// Use ctrlruntime.PackedCache instead, which decodes only the matches.
 func Packed(opts PackedOptions) func(cache.ListerWatcher, runtime.Object, time.Duration, cache.Indexers) cache.SharedIndexInformer {
 	managers := slices.Clone(opts.KeepManagers)
 	return func(lw cache.ListerWatcher, example runtime.Object, resync time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
-		return packed.New(example, false, managers...).NewClientGoInformer(lw, resync, indexers, isNameHandler)
+		objects := source.FromListerWatcher(lw, example)
+		inf := &Informer[AnyObject]{kind: objects.Kind}
+		inf.attach(listwatch.New(objects, nil, 0), packed.New(example, objects.Kind == "Secret", managers...),
+			cache.SharedIndexInformerOptions{ResyncPeriod: resync, Indexers: indexers})
+		return inf
 	}
 }

@@ -89,7 +89,6 @@ func ExampleNameHandler() {
 func ExamplePacked() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	// With controller-runtime, this is all: cache.Options{NewInformer: newInformer}.
 	newInformer := informer.Packed(informer.PackedOptions{KeepManagers: []string{"my-controller"}})
 
 	source := cachetesting.NewFakeControllerSource()

@@ -19,7 +19,8 @@ import (
 type informer struct {
 	HandlerWrapper
 
-	lw *ListWatch
+	lw      *ListWatch
+	indexer cache.Indexer
 
 	// While client-go's informer stops, it waits for its handlers under a lock that RemoveEventHandler needs, so a
 	// handler that called it would hang. The informer is therefore told to stop only between two such calls.
@@ -46,7 +47,35 @@ func NewInformer(lw *ListWatch, opts cache.SharedIndexInformerOptions, pack cach
 	})
 	_ = shared.SetTransform(pack) // likewise
 	split := func(h cache.ResourceEventHandler) cache.ResourceEventHandler { return replacementSplitter{h} }
-	return &informer{HandlerWrapper: HandlerWrapper{shared, lw.Source.Name, split}, lw: lw}
+	return &informer{HandlerWrapper: HandlerWrapper{shared, lw.Source.Name, split}, lw: lw, indexer: indexer{shared.GetIndexer(), &lw.failed}}
+}
+
+func (i *informer) GetStore() cache.Store     { return i.indexer }
+func (i *informer) GetIndexer() cache.Indexer { return i.indexer }
+
+// An indexer adds a transform's failure to each read of that object, which a lister or controller-runtime would
+// otherwise report as absent. It still returns the last good version, for callers that ignore the error.
+type indexer struct {
+	cache.Indexer
+
+	failed *transformFailures
+}
+
+func (x indexer) Get(obj any) (any, bool, error) {
+	key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(obj)
+	if err != nil {
+		return nil, false, cache.KeyError{Obj: obj, Err: err}
+	}
+	return x.GetByKey(key)
+}
+
+func (x indexer) GetByKey(key string) (any, bool, error) {
+	obj, found, _ := x.Indexer.GetByKey(key) // client-go's store has no errors
+	if !x.failed.used.Load() {
+		return obj, found, nil
+	}
+	name, _ := cache.ParseObjectName(key) // no object has a malformed key
+	return obj, found, x.failed.ofRead(name, found)
 }
 
 func (i *informer) Run(stop <-chan struct{}) { i.RunWithContext(wait.ContextForChannel(stop)) }

@@ -92,10 +92,8 @@ func (lw *ListWatch) Get(name cache.ObjectName) (runtime.Object, error) {
 		lw.seenFilled.Store(true)
 	}
 	obj, found := lw.stored(name).(Object)
-	if lw.failed.used.Load() {
-		if failure := lw.failed.of(name); failure.err != nil && (!found || !failure.mended) {
-			return nil, readiness.HideNotFound(failure.err)
-		}
+	if err := lw.failed.ofRead(name, found); err != nil {
+		return nil, err
 	}
 	switch {
 	case found && obj.GetName() == name.Name:

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/oarlock-go/oarlock/informer/internal/readiness"
 	"github.com/oarlock-go/oarlock/internal/errlist"
 	"github.com/oarlock-go/oarlock/internal/fakes"
 )
@@ -167,6 +168,14 @@ func (f *transformFailures) of(name cache.ObjectName) transformFailure {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.byName[name]
+}
+
+// ofRead returns the error for a read of one object, which the store has or has not just been found to hold.
+func (f *transformFailures) ofRead(name cache.ObjectName, found bool) error {
+	if failure := f.of(name); failure.err != nil && (!found || !failure.mended) {
+		return readiness.HideNotFound(failure.err)
+	}
+	return nil
 }
 
 // set records a failure. Given the zero value, it forgets the object.

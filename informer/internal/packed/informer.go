@@ -1,9 +1,7 @@
 package packed
 
 import (
-	"fmt"
 	"iter"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -18,43 +16,16 @@ import (
 type informer struct {
 	listwatch.HandlerWrapper
 
-	indexer      *indexer
-	setTransform func(cache.TransformFunc) error
+	indexer *indexer
 }
 
-// NewInformer is [listwatch.NewInformer] for a packed cache.
+// NewInformer is [listwatch.NewInformer] for a packed cache. readsOnlyNames reports whether a handler can do with
+// an ObjectMeta that has a namespace and a name.
+//
+// An object is decoded on each handler's own goroutine, just before the call, so a handler that falls behind queues only entries.
 func (p *Packer) NewInformer(lw *listwatch.ListWatch, opts cache.SharedIndexInformerOptions, readsOnlyNames func(cache.ResourceEventHandler) bool) cache.SharedIndexInformer {
 	opts.Indexers = p.wrapIndexers(opts.Indexers)
-	entries := listwatch.NewInformer(lw, opts, p.transform)
-	return p.show(entries, readsOnlyNames, func(transform cache.TransformFunc) error {
-		err := entries.SetTransform(transform)
-		if err == nil && transform != nil {
-			p.transformed.Store(true)
-		}
-		return err
-	})
-}
-
-// NewClientGoInformer is cache.NewSharedIndexInformer for a packed cache.
-func (p *Packer) NewClientGoInformer(lw cache.ListerWatcher, resync time.Duration, indexers cache.Indexers, readsOnlyNames func(cache.ResourceEventHandler) bool) cache.SharedIndexInformer {
-	entries := cache.NewSharedIndexInformer(lw, p.example, resync, p.wrapIndexers(indexers))
-	_ = entries.SetTransform(p.transform) // it fails only after the start
-	return p.show(entries, readsOnlyNames, func(transform cache.TransformFunc) error {
-		return entries.SetTransform(func(obj any) (_ any, err error) {
-			// client-go transforms the objects of a streamed list twice.
-			if _, packed := obj.(*entry); !packed && transform != nil {
-				if obj, err = transform(obj); err != nil {
-					return nil, err
-				}
-			}
-			return p.pack(obj), nil
-		})
-	})
-}
-
-// show decodes on each handler's own goroutine, just before the call, so a handler that falls behind queues only entries.
-// readsOnlyNames reports whether a handler can do with an ObjectMeta that has a namespace and a name.
-func (p *Packer) show(entries cache.SharedIndexInformer, readsOnlyNames func(cache.ResourceEventHandler) bool, setTransform func(cache.TransformFunc) error) cache.SharedIndexInformer {
+	entries := listwatch.NewInformer(lw, opts, func(obj any) (any, error) { return p.pack(obj), nil })
 	wrap := func(handler cache.ResourceEventHandler) cache.ResourceEventHandler {
 		if !readsOnlyNames(handler) {
 			return convertingHandler{handler, p.unpack}
@@ -66,13 +37,19 @@ func (p *Packer) show(entries cache.SharedIndexInformer, readsOnlyNames func(cac
 			return obj
 		}}
 	}
-	handlers := listwatch.HandlerWrapper{SharedIndexInformer: entries, Name: fmt.Sprint(p.objectType), Wrap: wrap}
-	return &informer{handlers, &indexer{entries.GetIndexer(), p}, setTransform}
+	return &informer{listwatch.HandlerWrapper{SharedIndexInformer: entries, Name: lw.Source.Name, Wrap: wrap}, &indexer{entries.GetIndexer(), p}}
 }
 
-func (i *informer) SetTransform(f cache.TransformFunc) error { return i.setTransform(f) }
-func (i *informer) GetStore() cache.Store                    { return i.indexer }
-func (i *informer) GetIndexer() cache.Indexer                { return i.indexer }
+func (i *informer) SetTransform(transform cache.TransformFunc) error {
+	err := i.SharedIndexInformer.SetTransform(transform)
+	if err == nil && transform != nil {
+		i.indexer.packer.transformed.Store(true)
+	}
+	return err
+}
+
+func (i *informer) GetStore() cache.Store     { return i.indexer }
+func (i *informer) GetIndexer() cache.Indexer { return i.indexer }
 
 func (i *informer) AddIndexers(indexers cache.Indexers) error {
 	return i.SharedIndexInformer.AddIndexers(i.indexer.packer.wrapIndexers(indexers))

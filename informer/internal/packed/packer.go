@@ -34,8 +34,7 @@ import (
 
 // A Packer turns the objects of one Go type into entries, and back. It is safe for concurrent use.
 type Packer struct {
-	example     runtime.Object
-	objectType  reflect.Type // the example's
+	objectType  reflect.Type
 	codec       codec
 	secrets     bool
 	managers    []string    // whose managedFields entries stay
@@ -52,7 +51,7 @@ type Packer struct {
 // Secrets or their metadata, in case neither their type nor their kind does.
 func New(example runtime.Object, secrets bool, keepManagers ...string) *Packer {
 	_, typedSecrets := example.(*corev1.Secret)
-	p := &Packer{example: example, objectType: reflect.TypeOf(example), codec: codecFor(example), secrets: secrets || typedSecrets,
+	p := &Packer{objectType: reflect.TypeOf(example), codec: codecFor(example), secrets: secrets || typedSecrets,
 		managers: slices.Clone(keepManagers), seed: maphash.MakeSeed()}
 	p.buffers.New = func() any { return new([]byte) }
 	p.indexed.New = func() any { return new(recentlyIndexed) }
@@ -90,8 +89,6 @@ func (p *Packer) pack(in any) any {
 	e.extra = more
 	return e
 }
-
-func (p *Packer) transform(obj any) (any, error) { return p.pack(obj), nil }
 
 // newEntry copies a message that is known to be valid. Unless it may share, the entry neither has a base nor
 // becomes one.

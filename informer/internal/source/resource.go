@@ -2,11 +2,13 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,6 +21,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
 	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/internal/retry"
 	"github.com/oarlock-go/oarlock/internal/watchstream"
@@ -124,6 +127,25 @@ func CheckListType(list, example reflect.Type) error {
 		return fmt.Errorf("the client returns a %v, which is not a list of %v", list, example.Elem())
 	}
 	return nil
+}
+
+// FromListerWatcher returns the Source for requests that are already limited to their scope.
+func FromListerWatcher(lw cache.ListerWatcher, example runtime.Object) listwatch.Source {
+	kind := fmt.Sprintf("%T", example)
+	if !object.IsNil(example) {
+		kind = cmp.Or(example.GetObjectKind().GroupVersionKind().Kind, kind)
+	}
+	requests := cache.ToListerWatcherWithContext(lw)
+	open := func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+		w, err := requests.WatchWithContext(ctx, opts)
+		if _, answered := retry.Status(err); err != nil && opts.SendInitialEvents != nil && !answered && !retry.IsTransient(err) && ctx.Err() == nil {
+			// A fake such as FakeControllerSource cannot stream a list, and does not say so. After a refusal, a plain list is tried.
+			err = apierrors.NewBadRequest(err.Error())
+		}
+		return w, err
+	}
+	return listwatch.Source{Name: kind, Kind: kind, Resource: schema.GroupResource{Resource: kind}, Example: emptyLike(example),
+		Client: lw, List: requests.ListWithContext, Watch: open}
 }
 
 // Converted returns the Resource that delivers the objects of a dynamic client in example's type.

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/oarlock-go/oarlock/ctrlruntime"
 	"github.com/oarlock-go/oarlock/informer"
 )
 
@@ -117,11 +118,11 @@ func stripManagedFields(obj any) (any, error) {
 
 func startControllerRuntime(ctx context.Context, name cacheName, config *rest.Config) (r running, err error) {
 	ctrllog.SetLogger(klog.Background())
-	opts := ctrlcache.Options{DefaultTransform: ctrlcache.TransformStripManagedFields()}
+	newCache, opts := ctrlcache.New, ctrlcache.Options{DefaultTransform: ctrlcache.TransformStripManagedFields()}
 	if name == packedRuntime {
-		opts = ctrlcache.Options{NewInformer: informer.Packed(informer.PackedOptions{})}
+		newCache, opts = ctrlruntime.PackedCache(informer.PackedOptions{}), ctrlcache.Options{}
 	}
-	c, err := ctrlcache.New(config, opts)
+	c, err := newCache(config, opts)
 	if err != nil {
 		return r, err
 	}

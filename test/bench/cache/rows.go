@@ -31,8 +31,8 @@ func getRow(work string, s sample) report.Row {
 		Ours: micros(s.Reads.Get), Theirs: micros(s.Reads.DeepCopy), MinRatio: 1 / 3.5}
 }
 
-func listRow(work string, ours time.Duration, peer cacheName, theirs time.Duration) report.Row {
-	return report.Row{Work: work + ": CPU", Against: string(peer), Unit: "ms", Ours: micros(ours) / 1000, Theirs: micros(theirs) / 1000}
+func listRow(work string, ours time.Duration, peer cacheName, theirs time.Duration, target float64) report.Row {
+	return report.Row{Work: work + ": CPU", Against: string(peer), Unit: "ms", Ours: micros(ours) / 1000, Theirs: micros(theirs) / 1000, MinRatio: target}
 }
 
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }

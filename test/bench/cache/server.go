@@ -113,8 +113,8 @@ func (s *seeder) controllerRuntime(ctx context.Context) error {
 	ours, theirs := read[packedRuntime].Reads, read[strippedRuntime].Reads
 	report.Print(
 		synced.heap(work, packedRuntime, strippedRuntime, 0), synced.cpu(work+", sync", packedRuntime, strippedRuntime, 0),
-		listRow(work+", List of 100 by label in a namespace of 1,000", ours.ListInNamespace, strippedRuntime, theirs.ListInNamespace),
-		listRow(work+", List of 100 by label among all", ours.ListAll, strippedRuntime, theirs.ListAll),
+		listRow(work+", List of 100 by label in a namespace of 1,000", ours.ListInNamespace, strippedRuntime, theirs.ListInNamespace, 1),
+		listRow(work+", List of 100 by label among all", ours.ListAll, strippedRuntime, theirs.ListAll, 1),
 	)
 	return nil
 }
@@ -156,7 +156,7 @@ func (s *seeder) readsAndUpdates(ctx context.Context) error {
 	report.Print(
 		eventRow(packed), eventRow(compact),
 		getRow("Get of one of these pods, Packed", read[packed]),
-		listRow("ListMatching of 100 by label among all, Packed", read[packed].Reads.ListAll, "client-go lister, which copies nothing", read[clientGo].Reads.ListAll),
+		listRow("ListMatching of 100 by label among all, Packed", read[packed].Reads.ListAll, "client-go lister, which copies nothing", read[clientGo].Reads.ListAll, 0),
 		report.Row{Work: "Reads for each update above which Compact takes less CPU than Packed", Unit: "reads", Ours: saved / spent},
 	)
 
