@@ -2,6 +2,7 @@ package waves_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -171,6 +172,16 @@ func TestGuardOutlastsASuccessorThatLoadsLate(t *testing.T) {
 		s.slowToLoad("validatingwebhookconfigurations", lag).apply(plain, s.deadWebhook("secrets"))
 		_, err := cluster.Client.CoreV1().Secrets(s.ns).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "other"}}, metav1.CreateOptions{})
 		assert.ErrorContains(t, err, s.ns+".example.com")
+	})
+	t.Run("killed before its probe has gone", func(t *testing.T) {
+		s := guarded(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		_, err := s.killedAt(5, cancel, nil).try(ctx, plain, s.policy("new", "'bad'")) // two members, the revision, and the probe's two parts
+		require.Error(t, err)
+		require.Len(t, s.policies(), 3)
+		s.apply(plain, s.policy("new", "'bad'"))
+		assert.Equal(t, []string{"new"}, s.policies())
 	})
 	t.Run("never", func(t *testing.T) {
 		s := guarded(t)
