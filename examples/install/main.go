@@ -1,7 +1,7 @@
 // Command install applies a set of manifests, prunes what has left the set, and
 // can wait for each wave to roll out. It shows apply/bundle and rollout working together.
 //
-//	install [-kubeconfig FILE] -name SET [-namespace NS] [-adopt] [-recreate] [-dry-run] [-diff] [-wait DURATION [-fail-fast]] [-delete] PATH...
+//	install [-kubeconfig FILE] -name SET [-namespace NS] [-adopt] [-recreate] [-grow-claims] [-dry-run] [-diff] [-wait DURATION [-fail-fast] [-status-optional KIND.GROUP]...] [-delete] PATH...
 //
 // It exits with 1 on a failure, 2 on wrong usage and 130 when interrupted.
 package main
