@@ -84,9 +84,7 @@ func TestABundleMeetsEachFaultAtEachOfItsRequests(t *testing.T) {
 						// The run goes on after a failed write of the revision, which client-go may have sent eleven times.
 						assert.LessOrEqual(t, s.Requests()-n, f.requests+11)
 						// A run succeeds without its last request, which only looks for other runs or warns them.
-						// Before that a Delete confirms the inventory's removal, and may by then have lost the right to.
-						refusedConfirmation := c.name == "delete" && n == requests-2 && f.name != "410"
-						returns := slices.Contains([]string{"401", "403", "410"}, f.name) && n < requests-1 && !refusedConfirmation
+						returns := slices.Contains([]string{"401", "403", "410"}, f.name) && n < requests-1
 						if a.ended() && !returns {
 							require.NoError(t, a.err)
 						}

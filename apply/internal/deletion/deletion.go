@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oarlock-go/oarlock/apply/internal/server"
@@ -67,11 +66,10 @@ func Exactly[T object.Object](ctx context.Context, c server.TypedClient[T], live
 	switch now, err := c.Get(ctx, name, metav1.GetOptions{}); {
 	case err == nil && now.GetUID() == live.GetUID() && now.GetDeletionTimestamp() == nil:
 		return true, ErrNoEffect
-	case err == nil || absence.Proven(err, name):
-	case apierrors.IsUnexpectedServerError(err) || !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err):
+	case err != nil && !absence.Proven(err, name):
 		return true, fmt.Errorf("confirm the delete: %w", absence.Doubt(err))
 	}
-	return true, nil // also if the server now refuses the read, as it does once the caller has deleted its own role
+	return true, nil
 }
 
 // Pinned returns opts with the preconditions that delete obj as it is, and no other state or object of its name.

@@ -4,12 +4,14 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle"
@@ -55,6 +57,37 @@ func TestGatewaysAnswerIsNeverTakenForADelete(t *testing.T) {
 			_, err = cluster.Client.CoreV1().ConfigMaps(ns).Get(t.Context(), "oarlock-bundle-set", metav1.GetOptions{})
 			assert.NoError(t, err)
 		})
+	}
+}
+
+func TestDeleteThatCannotBeConfirmedIsAnError(t *testing.T) {
+	t.Parallel()
+	for _, code := range []int{http.StatusUnauthorized, http.StatusForbidden} {
+		ns, stranger := cluster.Namespace(t), cluster.NewUser(t).Config
+		if code == http.StatusUnauthorized {
+			stranger = rest.AnonymousClientConfig(cluster.Config)
+			stranger.BearerToken = "expired"
+		}
+		refused, err := rest.TransportFor(stranger)
+		require.NoError(t, err)
+		mustApply(t, newBundle(t, cluster.Config, ns, "set"), read(t, core("Secret", "s")))
+		var loggedOut atomic.Bool
+		gateway := controlplane.Intercepted(cluster.Config, func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+			switch {
+			case loggedOut.Load():
+				req = req.Clone(req.Context())
+				req.Header.Del("Authorization")
+				return refused.RoundTrip(req)
+			case req.Method == http.MethodDelete && strings.HasSuffix(req.URL.Path, "/oarlock-bundle-set"):
+				loggedOut.Store(true)
+				return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/html"}}, Body: io.NopCloser(strings.NewReader("<html>"))}, nil
+			}
+			return next.RoundTrip(req)
+		})
+		report, err := newBundle(t, gateway, ns, "set").Delete(t.Context(), bundle.DeleteOptions{})
+		assert.ErrorContains(t, err, "confirm the delete", code)
+		assert.NotEqual(t, apply.Deleted, report.Entries[1].Action, code)
+		assert.NotNil(t, live(t, cluster, report.Entries[1]))
 	}
 }
 
