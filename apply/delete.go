@@ -11,9 +11,7 @@ import (
 
 	"github.com/oarlock-go/oarlock/apply/internal/admit"
 	"github.com/oarlock-go/oarlock/apply/internal/deletion"
-	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/memo"
-	"github.com/oarlock-go/oarlock/apply/internal/redact"
 	"github.com/oarlock-go/oarlock/apply/internal/server"
 	"github.com/oarlock-go/oarlock/apply/internal/write"
 	"github.com/oarlock-go/oarlock/internal/kind"
@@ -98,11 +96,7 @@ func validateDelete(name string, ls labels.Set, opts DeleteOptions) error {
 
 // deleteError names the object in err, and removes a Secret's values from it. last may be nil.
 func deleteError[T Object](name string, last T, err error) error {
-	if !object.IsNil(last) && kindName(last) == "Secret" {
-		content, _ := encode.Live(last)
-		err = redact.Error(err, content)
-	}
-	return fmt.Errorf("delete %s: %w", object.Describe(kindName(last), namespaceOf(last), name), err)
+	return fmt.Errorf("delete %s: %w", object.Describe(kindName(last), namespaceOf(last), name), server.WithoutValuesOf(last, err))
 }
 
 // kindName names the kind of obj for a message. If obj is nil, it goes by the Go type.

@@ -4,9 +4,9 @@ import (
 	"encoding/base64"
 	"errors"
 	"reflect"
+	"slices"
 	"unicode/utf8"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 
@@ -22,7 +22,7 @@ const maxDepth = 10000
 //   - It leaves out null fields, since applying one clears another writer's value.
 //   - It honours omitempty on structs, which encoding/json ignores: that is how
 //     "targetPort: 0" and "strategy: {}" leak. A pointer to an empty struct is a choice, and stays.
-//   - It skips status and managedFields, which are large and never applied.
+//   - It skips status and the metadata that the server sets, which are large and never applied.
 type converter struct {
 	// nulls keeps the nulls that were written as such: in unstructured content, or in
 	// a field that holds raw JSON. A nil pointer, map or slice in a struct still goes.
@@ -30,8 +30,7 @@ type converter struct {
 	// emptyStructs keeps, as {}, a struct that is tagged omitempty and has no field set.
 	emptyStructs bool
 
-	depth int
-	err   error
+	nesting
 }
 
 func (c converter) object(obj runtime.Object) (map[string]any, error) {
@@ -40,15 +39,15 @@ func (c converter) object(obj runtime.Object) (map[string]any, error) {
 	if u, ok := obj.(runtime.Unstructured); ok {
 		converted = c.decoded(withoutServerFields(u.UnstructuredContent()))
 	} else if l := layoutOf(v.Type()); l.kind == reflect.Struct && !l.opaque {
-		converted = c.fields(v, l, true)
+		converted = c.fields(v, l, true, serverFields)
 	} else {
-		converted = c.viaJSON(obj)
+		converted = c.viaJSON(reflect.ValueOf(obj))
 	}
 	content, ok := converted.(map[string]any)
 	if c.err == nil && !ok {
 		c.err = errors.New("the object does not encode as a JSON object")
 	}
-	return content, c.err
+	return dropServerFields(content), c.err
 }
 
 // decoded converts unstructured content. People also put ints, []string and whole structs there.
@@ -83,12 +82,12 @@ func (c *converter) decoded(value any) any {
 		}
 		return items
 	}
-	return c.viaJSON(value)
+	return c.viaJSON(reflect.ValueOf(value))
 }
 
 // viaJSON converts whatever has an encoding of its own, or is too rare to be worth a short cut.
-func (c *converter) viaJSON(value any) (decoded any) {
-	data, err := json.Marshal(value)
+func (c *converter) viaJSON(v reflect.Value) (decoded any) {
+	data, err := marshal(v)
 	if err == nil {
 		err = json.Unmarshal(data, &decoded)
 	}
@@ -103,30 +102,30 @@ func (c *converter) viaJSON(value any) (decoded any) {
 	return decoded
 }
 
+func marshal(v reflect.Value) ([]byte, error) {
+	if v.CanAddr() {
+		v = v.Addr() // MarshalJSON may have a pointer receiver
+	}
+	return json.Marshal(v.Interface())
+}
+
 func (c *converter) value(v reflect.Value, l *layout) any {
 	switch {
-	case l.opaque:
+	case l.opaque, l.kind == reflect.String && !utf8.ValidString(v.String()):
+		return c.viaJSON(v)
 	case l.kind == reflect.Bool:
 		return v.Bool()
 	case v.CanInt():
 		return v.Int()
 	case l.kind == reflect.String:
-		if text := v.String(); utf8.ValidString(text) {
-			return text
-		}
+		return v.String()
 	case l.kind == reflect.Struct:
-		return c.fields(v, l, false)
-	case l.kind == reflect.Pointer, l.kind == reflect.Interface, l.kind == reflect.Slice, l.kind == reflect.Map:
-		if v.IsNil() || !c.descend() {
-			return nil
-		}
-		defer c.ascend()
-		return c.contents(v, l)
+		return c.fields(v, l, false, nil)
+	case v.IsNil() || !c.descend():
+		return nil
 	}
-	if v.CanAddr() {
-		v = v.Addr() // MarshalJSON may have a pointer receiver
-	}
-	return c.viaJSON(v.Interface())
+	defer c.ascend()
+	return c.contents(v, l)
 }
 
 // contents converts a pointer, interface, slice or map that is not nil.
@@ -136,7 +135,7 @@ func (c *converter) contents(v reflect.Value, l *layout) any {
 		return c.value(v.Elem(), l.elem())
 	case l.kind == reflect.Interface:
 		return c.value(v.Elem(), layoutOf(v.Elem().Type()))
-	case l.isBytes():
+	case l.bytes:
 		return base64.StdEncoding.EncodeToString(v.Bytes())
 	case l.kind == reflect.Slice:
 		items := make([]any, v.Len())
@@ -150,23 +149,20 @@ func (c *converter) contents(v reflect.Value, l *layout) any {
 		switch converted := c.value(entry.Value(), l.elem()); {
 		case converted != nil, c.nulls && l.elem().kind == reflect.Interface:
 			entries[entry.Key().String()] = converted
-		case l.elem().isBytes():
+		case l.elem().bytes:
 			entries[entry.Key().String()] = "" // an empty value of a Secret
 		}
 	}
 	return entries
 }
 
-func (c *converter) fields(v reflect.Value, l *layout, root bool) map[string]any {
-	fields := map[string]any{}
-	for i := range l.fields() {
-		field := &l.fields()[i]
-		value, err := v.FieldByIndexErr(field.index)
-		if err != nil || field.omits(value) || root && field.name == "status" {
-			continue // the error is for a field of an embedded nil pointer
-		}
-		if root && field.name == "metadata" {
-			value = withoutManagedFields(value)
+func (c *converter) fields(v reflect.Value, l *layout, root bool, skipped []string) map[string]any {
+	fields, declared := map[string]any{}, l.fields()
+	for i := range declared {
+		field := &declared[i]
+		value, ok := field.in(v)
+		if !ok || slices.Contains(skipped, field.name) {
+			continue
 		}
 		optionalStruct := field.omitEmpty && field.kind == reflect.Struct && (!field.omitZero || !field.zeroer)
 		// A spec whose required fields are all zero, such as "replicas: 0", is still meant.
@@ -174,7 +170,12 @@ func (c *converter) fields(v reflect.Value, l *layout, root bool) map[string]any
 		if zero && !c.emptyStructs {
 			continue
 		}
-		converted := c.value(value, field.layout)
+		var converted any
+		if root && field.name == "metadata" && field.kind == reflect.Struct && !field.opaque {
+			converted = c.fields(value, field.layout, false, serverMetadata)
+		} else {
+			converted = c.value(value, field.layout)
+		}
 		members, isMap := converted.(map[string]any)
 		switch {
 		case converted == nil, zero && !fieldset.IsEmptyMap(converted), optionalStruct && isMap && len(members) == 0 && !c.emptyStructs:
@@ -188,24 +189,17 @@ func (c *converter) fields(v reflect.Value, l *layout, root bool) map[string]any
 	return fields
 }
 
-func withoutManagedFields(v reflect.Value) reflect.Value {
-	metadata, ok := reflect.TypeAssert[metav1.ObjectMeta](v)
-	if !ok {
-		return v
-	}
-	metadata.ManagedFields, metadata.CreationTimestamp = nil, metav1.Time{}
-	return reflect.ValueOf(&metadata).Elem()
+// nesting ends a walk at its first error, or once it is too deep.
+type nesting struct {
+	depth int
+	err   error
 }
 
-func (c *converter) descend() bool {
-	if c.depth >= maxDepth {
-		c.err = errors.New("the object is nested too deeply, or contains itself")
+func (n *nesting) descend() bool {
+	if n.depth++; n.depth > maxDepth {
+		n.err = errors.New("the object is nested too deeply, or contains itself")
 	}
-	if c.err != nil {
-		return false
-	}
-	c.depth++
-	return true
+	return n.err == nil
 }
 
-func (c *converter) ascend() { c.depth-- }
+func (n *nesting) ascend() { n.depth-- }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -54,7 +53,6 @@ func encodeObject(obj runtime.Object, typer runtime.ObjectTyper, c converter) (*
 	if metadata, ok := obj.(metav1.Object); ok && metadata.GetUID() != "" {
 		dropControllerAnnotations(u)
 	}
-	u.Object = withoutServerFields(content)
 	u.SetGroupVersionKind(gvk)
 
 	switch gvk.GroupKind() {
@@ -82,46 +80,34 @@ func Live(obj runtime.Object) (map[string]any, error) {
 	if u, ok := obj.(runtime.Unstructured); ok {
 		return withoutServerFields(u.UnstructuredContent()), nil
 	}
-	content, err := converter{nulls: true}.object(obj)
-	return withoutServerFields(content), err
+	return converter{nulls: true}.object(obj)
 }
 
-// Comparable returns a value whose JSON changes only with the object's content,
-// not with its status or its version.
-func Comparable(obj runtime.Object) any {
-	if u, ok := obj.(runtime.Unstructured); ok {
-		return withoutServerFields(u.UnstructuredContent())
+// The fields of an object, and of its metadata, that are not its content.
+var (
+	serverFields   = []string{"apiVersion", "kind", "status"}
+	serverMetadata = []string{
+		"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
+		"deletionGracePeriodSeconds", "managedFields", "selfLink",
 	}
-	// The parts that move on every write are also the largest.
-	obj = obj.DeepCopyObject()
-	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-	if metadata, ok := obj.(metav1.Object); ok {
-		metadata.SetManagedFields(nil)
-		metadata.SetResourceVersion("")
-	}
-	if v := reflect.Indirect(reflect.ValueOf(obj)); v.Kind() == reflect.Struct {
-		if field, ok := v.Type().FieldByName("Status"); ok && len(field.Index) == 1 && strings.Split(field.Tag.Get("json"), ",")[0] == "status" {
-			v.Field(field.Index[0]).SetZero()
-		}
-	}
-	return obj
-}
+)
 
 // withoutServerFields copies the two levels that it changes.
 func withoutServerFields(content map[string]any) map[string]any {
 	content = maps.Clone(content)
-	for _, field := range []string{"apiVersion", "kind", "status"} {
+	if metadata, ok := content["metadata"].(map[string]any); ok {
+		content["metadata"] = maps.Clone(metadata)
+	}
+	return dropServerFields(content)
+}
+
+func dropServerFields(content map[string]any) map[string]any {
+	for _, field := range serverFields {
 		delete(content, field)
 	}
-	if metadata, ok := content["metadata"].(map[string]any); ok {
-		metadata = maps.Clone(metadata)
-		for _, field := range []string{
-			"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
-			"deletionGracePeriodSeconds", "managedFields", "selfLink",
-		} {
-			delete(metadata, field)
-		}
-		content["metadata"] = metadata
+	metadata, _ := content["metadata"].(map[string]any)
+	for _, field := range serverMetadata {
+		delete(metadata, field)
 	}
 	return content
 }
@@ -150,16 +136,13 @@ func StatusValue(obj runtime.Object) any {
 	v := reflect.Indirect(reflect.ValueOf(obj))
 	if l := layoutOf(v.Type()); l.kind == reflect.Struct && !l.opaque {
 		for _, f := range l.fields() {
-			if f.name != "status" {
-				continue
-			}
-			if status, err := v.FieldByIndexErr(f.index); err == nil && status.CanAddr() {
+			if status, err := v.FieldByIndexErr(f.index); f.name == "status" && err == nil && status.CanAddr() {
 				return status.Addr().Interface()
 			}
 		}
 		return nil
 	}
-	content, _ := new(converter).viaJSON(obj).(map[string]any)
+	content, _ := new(converter).viaJSON(reflect.ValueOf(obj)).(map[string]any)
 	return content["status"]
 }
 

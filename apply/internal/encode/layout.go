@@ -14,7 +14,8 @@ import (
 // sets costs more than converting a value, so it is done once for each type.
 type layout struct {
 	kind   reflect.Kind
-	opaque bool // only encoding/json can tell its encoding
+	opaque bool // it has an encoding of its own, or is too rare to be worth a short cut
+	bytes  bool // it is a slice that encodes as base64
 	zeroer bool // it has a method IsZero
 	// These are worked out on first use, since a type may contain itself.
 	elem   func() *layout
@@ -30,6 +31,7 @@ func layoutOf(t reflect.Type) *layout {
 		known, _ = layouts.LoadOrStore(t, &layout{
 			kind:   t.Kind(),
 			opaque: isOpaque(t),
+			bytes:  t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8 && !marshalsItself(t.Elem()),
 			zeroer: t.Implements(reflect.TypeFor[zeroer]()) || reflect.PointerTo(t).Implements(reflect.TypeFor[zeroer]()),
 			elem:   sync.OnceValue(func() *layout { return layoutOf(t.Elem()) }),
 			fields: sync.OnceValue(func() []field { return jsonFields(t) }),
@@ -39,13 +41,16 @@ func layoutOf(t reflect.Type) *layout {
 }
 
 func isOpaque(t reflect.Type) bool {
-	pointer := reflect.PointerTo(t)
-	return pointer.Implements(reflect.TypeFor[json.Marshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]()) ||
-		t == reflect.TypeFor[json.Number]() || t.Kind() == reflect.Map && t.Key().Kind() != reflect.String
+	switch t.Kind() {
+	case reflect.Bool, reflect.Int, reflect.Int32, reflect.Int64, reflect.String, reflect.Struct, reflect.Pointer, reflect.Interface, reflect.Slice, reflect.Map:
+		return marshalsItself(t) || t == reflect.TypeFor[json.Number]() || t.Kind() == reflect.Map && t.Key().Kind() != reflect.String
+	}
+	return true
 }
 
-func (l *layout) isBytes() bool {
-	return l.kind == reflect.Slice && l.elem().kind == reflect.Uint8 && !l.elem().opaque
+func marshalsItself(t reflect.Type) bool {
+	pointer := reflect.PointerTo(t)
+	return pointer.Implements(reflect.TypeFor[json.Marshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
 
 // field is a struct's field as encoding/json sees it.
@@ -56,18 +61,18 @@ type field struct {
 	tagged, omitEmpty, omitZero, quoted bool
 }
 
-// omits reports whether encoding/json would leave the field out.
-func (f *field) omits(v reflect.Value) bool {
-	if f.omitZero && f.isZero(v) {
-		return true
-	}
+// in returns the field's value in a struct, and false if encoding/json would leave it out.
+func (f *field) in(parent reflect.Value) (reflect.Value, bool) {
+	v, err := parent.FieldByIndexErr(f.index) // the error is for a field of an embedded nil pointer
 	switch {
+	case err != nil, f.omitZero && f.isZero(v):
+		return v, false
 	case !f.omitEmpty, f.kind == reflect.Struct:
-		return false
+		return v, true
 	case f.kind == reflect.Slice, f.kind == reflect.Map, f.kind == reflect.Array:
-		return v.Len() == 0
+		return v, v.Len() > 0
 	}
-	return v.IsZero()
+	return v, !v.IsZero()
 }
 
 // isZero lets the type's own IsZero decide, if it has one.
@@ -78,7 +83,9 @@ func (l *layout) isZero(v reflect.Value) bool {
 	if l.kind == reflect.Interface && v.Elem().Kind() == reflect.Pointer && v.Elem().IsNil() {
 		return true
 	}
-	if !v.Type().Implements(reflect.TypeFor[zeroer]()) {
+	if l.kind == reflect.Struct && v.CanAddr() {
+		v = v.Addr()
+	} else if !v.Type().Implements(reflect.TypeFor[zeroer]()) {
 		pointer := reflect.New(v.Type()) // the method has a pointer receiver, and v may have no address
 		pointer.Elem().Set(v)
 		v = pointer
@@ -125,7 +132,7 @@ func declaredFields(t reflect.Type, index []int, enclosing []reflect.Type) (fiel
 			fields = append(fields, field{
 				layout: layoutOf(declared.Type), name: cmp.Or(name, declared.Name), index: at, tagged: name != "",
 				omitEmpty: slices.Contains(options, "omitempty"), omitZero: slices.Contains(options, "omitzero"),
-				quoted: slices.Contains(options, "string") && scalar && !isOpaque(target),
+				quoted: slices.Contains(options, "string") && scalar && !marshalsItself(target) && target != reflect.TypeFor[json.Number](),
 			})
 		}
 	}

@@ -21,6 +21,9 @@ func TestKeysOfListItems(t *testing.T) {
 		"a repeated key":             {Set{a: {}, self: {}}, `[{"id":"a"},{"id":"a"},{},"a"]`, []string{a, a, "", ""}},
 		"a number is not its text":   {Set{one: {}}, `[{"id":"1"},{"id":1}]`, []string{"", one}},
 		"an optional key field":      {Set{a: {}, `k:{"id":"a","in":"b"}`: {}}, `[{"id":"a","in":"b"},{"id":"a"}]`, []string{`k:{"id":"a","in":"b"}`, a}},
+		"an item with no key":        {Set{a: {}}, `[{"id":"b"},{"id":1},{"id":"a\"}"}]`, []string{"", "", ""}},
+		"an escape in the key":       {Set{a: {}, `k:{"id":"\u003c"}`: {}}, `[{"id":"<"},{"id":"a"}]`, []string{`k:{"id":"\u003c"}`, a}},
+		"keys of different fields":   {Set{a: {}, `k:{"in":"a"}`: {}}, `[{"in":"a"},{"id":"a"}]`, []string{`k:{"in":"a"}`, a}},
 		"values":                     {Set{`v:"\u003c"`: {}, `v:1.5`: {}, `v:{"a":1}`: {}}, `["<",1.5,{"a":1},"1.5"]`, []string{`v:"\u003c"`, `v:1.5`, `v:{"a":1}`, ""}},
 	} {
 		var list []any

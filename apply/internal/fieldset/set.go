@@ -87,7 +87,7 @@ func asList(v any) []any {
 // so the compact form that the server writes is read directly. BenchmarkParse shows
 // that to be two to three times as fast as json.Unmarshal.
 func parse(data []byte) (s Set) {
-	if s, rest := parseCompact(string(data)); s != nil && rest == "" {
+	if s, rest := parseCompact(string(data), Set{}); s != nil && rest == "" {
 		return s
 	}
 	if json.Unmarshal(data, &s) != nil {
@@ -97,11 +97,12 @@ func parse(data []byte) (s Set) {
 }
 
 // parseCompact reads nested objects with no white space from the start of text. It returns nil for anything else.
-func parseCompact(text string) (_ Set, rest string) {
-	s := Set{}
+// Most nodes are empty, and they all share leaf.
+func parseCompact(text string, leaf Set) (_ Set, rest string) {
 	if rest, empty := strings.CutPrefix(text, "{}"); empty {
-		return s, rest
+		return leaf, rest
 	}
+	s := Set{}
 	for separator := `{"`; strings.HasPrefix(text, separator); separator = `,"` {
 		end := strings.Index(text, `":{`)
 		if end < len(separator) {
@@ -111,9 +112,11 @@ func parseCompact(text string) (_ Set, rest string) {
 		if err != nil {
 			break
 		}
-		if s[key], text = parseCompact(text[end+2:]); s[key] == nil {
+		var child Set
+		if child, text = parseCompact(text[end+2:], leaf); child == nil {
 			break
 		}
+		s[key] = child
 		if rest, done := strings.CutPrefix(text, "}"); done {
 			return s, rest
 		}

@@ -51,12 +51,7 @@ type ID struct {
 }
 
 // String gives "Kind.group/namespace/name". None of the three can contain a slash.
-func (id ID) String() string {
-	if id.Kind.Group == "" {
-		return id.Kind.Kind + "/" + id.Namespace + "/" + id.Name
-	}
-	return id.Kind.Kind + "." + id.Kind.Group + "/" + id.Namespace + "/" + id.Name
-}
+func (id ID) String() string { return id.Kind.String() + "/" + id.Namespace + "/" + id.Name }
 
 // Describe names the object in a message.
 func (id ID) Describe() string { return object.Describe(id.Kind.Kind, id.Namespace, id.Name) }
@@ -112,7 +107,7 @@ type Relation struct {
 	// Detached means that the child must outlive the owner, and so gets no reference to it.
 	Detached bool
 	// NoBlock leaves blockOwnerDeletion out of that reference.
-	NoBlock bool `json:",omitempty"` // package memo hashes a Relation in every call
+	NoBlock bool
 }
 
 // NeedsReference reports whether the child is to have a controller reference to the owner.

@@ -2,8 +2,8 @@ package memo
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"slices"
+	"sync"
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/plan"
@@ -28,6 +28,7 @@ func (c *Check) Record(result object.Object, err error) {
 			return
 		}
 		entry := c.entry(written)
+		entry.Owned = ownedSum(written)
 		if before := r.Last; before != nil && before.Object.GetResourceVersion() == entry.ResourceVersion &&
 			sum(before.Content, before.Applied) != sum(written.Content, written.Applied) {
 			entry.ResourceVersion = "" // the object changed and its version did not, so that proves nothing
@@ -63,8 +64,9 @@ func (c *Check) recordSkip(live *plan.Live) {
 		if entry.Expires = old.Expires; old.ResourceVersion == "" {
 			entry.ResourceVersion = ""
 		}
-		if live.Applied == nil {
-			entry.Owned = old.Owned
+		// An Unseen object needs no such hash. Package plan has found it unchanged, and will again while its owned fields stay.
+		if entry.Owned = old.Owned; live.Applied != nil {
+			entry.Owned = ownedSum(live)
 		}
 	}
 	c.call.Observed(c.cache.keyOf(live.Object), entry)
@@ -88,8 +90,7 @@ func (c *Check) entry(live *plan.Live) Entry {
 		Input:   c.input,
 		Desired: c.desiredSum(),
 		UID:     live.Object.GetUID(),
-		Owned:   ownedSum(live),
-		Content: contentSum(live.Object),
+		Content: sum(live.Content),
 		Data:    c.dataOf(live.Object),
 		Expires: c.cache.expiry(),
 
@@ -105,15 +106,19 @@ func (c *Check) desiredSum() Sum {
 	return sum(c.request.Desired.WithoutInitial(), c.request.Manager.Adopt, c.request.Initial, c.request.IfAbsent)
 }
 
-func contentSum(obj object.Object) Sum { return sum(encode.Comparable(obj)) }
+func contentSum(obj object.Object) Sum {
+	content, _ := encode.Live(obj) // it came from JSON
+	return sum(content)
+}
 
 func ownedSum(live *plan.Live) Sum { return sum(live.Applied, live.Applied.Extract(live.Content)) }
 
-// sum hashes values as JSON, which sorts map keys. A value that does not encode
-// gives a sum that no entry has, since encoding it for the server fails too.
-func sum(values ...any) (s Sum) {
-	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(values)
-	hash.Sum(s[:0])
-	return s
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// sum hashes values. If one does not encode, the sum is one that no entry has, since encoding it for the server fails too.
+func sum(values ...any) Sum {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer = encode.AppendFingerprint((*buffer)[:0], values)
+	return sha256.Sum256(*buffer)
 }
