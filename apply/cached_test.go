@@ -2,6 +2,7 @@ package apply_test
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -319,4 +320,27 @@ func TestMaxAgeMeansTheSameWithTrustCache(t *testing.T) {
 		assert.Zero(t, requestsAfter(40*time.Minute))
 		assert.NotZero(t, requestsAfter(40*time.Minute))
 	})
+}
+
+func TestAnEmptyObjectIsReadOnlyIfTheCacheMayHideItsData(t *testing.T) {
+	f := newCachedFixture(t, fake.NewClientset())
+	empty := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "app", Labels: map[string]string{"a": "b"}}}
+	f.apply(empty, apply.Created)
+	f.sync()
+	f.restart()
+	assert.Empty(t, f.apply(empty, apply.Unchanged))
+
+	edit(t, f.direct, `{"data":{"theirs":"x"}}`)
+	f.sync()
+	all := f.shown.ManagedFields
+	own := all[slices.IndexFunc(all, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == ours.FieldManager })]
+	for name, entries := range map[string][]metav1.ManagedFieldsEntry{
+		"all managers":              all,
+		"as informer.Compact keeps": {own, {Manager: "oarlock-omitted-managers"}},
+		"no manager":                nil,
+	} {
+		f.shown.Data, f.shown.ManagedFields = nil, entries
+		f.restart()
+		assert.Equal(t, map[string]string{"theirs": "x"}, mustApply(t, f.cached, empty, ours, apply.Unchanged).Object.Data, name)
+	}
 }

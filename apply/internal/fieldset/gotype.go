@@ -125,6 +125,8 @@ type EmptyValues struct {
 	Ours, Others Set
 	// Type is the Go type that the server stores the value as, as far as it has one.
 	Type reflect.Type
+	// Defaulted says that the server fills in the defaults of Type, as it does for a built-in kind.
+	Defaulted bool
 }
 
 // ToSend returns desired without the empty values that the server's Go type cannot store, and that clear nothing in live.
@@ -133,7 +135,7 @@ func (e EmptyValues) ToSend(desired, live map[string]any) map[string]any {
 }
 
 // ToCompare returns desired as [Set.Satisfied] should see it. An empty value that has no
-// effect is left out or, if we own it, replaced by the live one.
+// effect is left out or, if we own it, replaced by the live one. So is an atomic value that lacks only known defaults.
 func (e EmptyValues) ToCompare(desired, live map[string]any) map[string]any {
 	return e.fields(desired, live, true)
 }
@@ -144,12 +146,15 @@ func (e EmptyValues) fields(desired, live map[string]any, compare bool) map[stri
 		if asMap(value) == nil && asList(value) == nil {
 			continue
 		}
-		child := EmptyValues{Ours: e.Ours.Field(name), Others: e.Others.Field(name)}
+		child := EmptyValues{Ours: e.Ours.Field(name), Others: e.Others.Field(name), Defaulted: e.Defaulted}
 		if e.Type != nil {
 			child.Type = fieldType(e.Type, name)
 		}
 		switch {
 		case child.Type == nil && !compare:
+			continue
+		case compare && e.Defaulted && child.Ours != nil && len(child.Ours) == 0 && defaultsTo(value, live[name], child.Type):
+			kept[name] = live[name]
 			continue
 		case asMap(value) != nil:
 			kept[name] = child.fields(asMap(value), asMap(live[name]), compare)
@@ -183,7 +188,7 @@ func (e EmptyValues) items(desired, live []any, compare bool) []any {
 	liveItems, _, _ := all.index(live)
 	kept := slices.Clone(desired)
 	for i, key := range all.keys(desired) {
-		item := EmptyValues{Ours: e.Ours[key], Others: e.Others[key]}
+		item := EmptyValues{Ours: e.Ours[key], Others: e.Others[key], Defaulted: e.Defaulted}
 		if e.Type != nil && e.Type.Kind() == reflect.Slice {
 			item.Type = e.Type.Elem()
 		}

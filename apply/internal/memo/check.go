@@ -2,12 +2,15 @@ package memo
 
 import (
 	"encoding/base64"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/oarlock-go/oarlock/apply/internal/mark"
+	"github.com/oarlock-go/oarlock/apply/internal/ownership"
 	"github.com/oarlock-go/oarlock/apply/internal/plan"
 	"github.com/oarlock-go/oarlock/apply/internal/recreate"
 	"github.com/oarlock-go/oarlock/apply/internal/write"
@@ -156,7 +159,7 @@ func (c *Check) Unchanged(live *plan.Live) bool {
 	// Only an apply brings back the ownership that was wiped, without which no field can be dropped.
 	wiped := live == c.request.Last && live.Applied == nil && fakes.FromRealServer(live.Object) && entry.CacheKeepsManagers
 	if state == Known && !wiped && entry.Desired == c.desiredSum() && entry.UID == live.Object.GetUID() {
-		if entry.Content == contentSum(live.Object) || live.Applied != nil && entry.Owned == ownedSum(live) && !c.request.Desired.Clears(live) {
+		if entry.Content == sum(live.Content) || live.Applied != nil && entry.Owned == ownedSum(live) && !c.request.Desired.Clears(live) {
 			return true
 		}
 	}
@@ -191,7 +194,15 @@ func (c *Check) cacheKeepsData(manager string) bool {
 	}
 	entry, _ := c.cache.entry(c.cached, manager)
 	sameVersion := cached.resourceVersion != "" && cached.resourceVersion == entry.Data.resourceVersion
-	return cached == entry.Data || cached.size > 0 && !sameVersion
+	return cached == entry.Data || !sameVersion && (cached.size > 0 || entry.Data.size == 0 && nobodySetData(c.cached))
+}
+
+// nobodySetData reports whether managedFields shows that obj has no values. A list that a cache has shortened ends in an entry with no fields.
+func nobodySetData(obj object.Object) bool {
+	return len(obj.GetManagedFields()) > 0 && !slices.ContainsFunc(obj.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		fields := ownership.FieldsOf(entry)
+		return fields == nil || fields.Field("data") != nil || fields.Field("binaryData") != nil || fields.Field("stringData") != nil
+	})
 }
 
 // dataOf returns the zero Data for other kinds.

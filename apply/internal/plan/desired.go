@@ -16,6 +16,7 @@ import (
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
 	"github.com/oarlock-go/oarlock/apply/internal/refusal"
+	"github.com/oarlock-go/oarlock/internal/fakes"
 	"github.com/oarlock-go/oarlock/internal/object"
 )
 
@@ -64,7 +65,9 @@ func (d Desired) emptyValues(live *Live) fieldset.EmptyValues {
 	if !builtIn {
 		goType = reflect.TypeFor[metav1.PartialObjectMetadata]()
 	}
-	return fieldset.EmptyValues{Ours: live.Applied, Others: live.Others(), Type: goType}
+	// Programs add their own types to client-go's scheme, and a fake fills in no default.
+	defaulted := object.IsBuiltInGroup(d.GVK.Group) && live.Object != nil && fakes.FromRealServer(live.Object)
+	return fieldset.EmptyValues{Ours: live.Applied, Others: live.Others(), Type: goType, Defaulted: defaulted}
 }
 
 // BodyForCreate returns what to create.

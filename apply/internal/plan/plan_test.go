@@ -6,12 +6,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/oarlock-go/oarlock/apply/internal/ownership"
 	"github.com/oarlock-go/oarlock/apply/internal/plan"
@@ -70,6 +72,38 @@ func TestWhetherAWriteIsNeeded(t *testing.T) {
 			assert.Equal(t, tc.satisfied, desired(t, configMap+"data: {a: x}", tc.initial...).SatisfiedBy(live(t, configMap+tc.live, tc.ours)))
 		})
 	}
+}
+
+func TestDefaultsInsideAnAtomicValue(t *testing.T) {
+	const ours = `{"f:spec":{"f:ingress":{}}}`
+	policy := func(apiVersion, ports string) string {
+		return "apiVersion: " + apiVersion + ", kind: NetworkPolicy, spec: {ingress: [{ports: [" + ports + "]}]}"
+	}
+	const builtIn, bare, defaulted = "networking.k8s.io/v1", "{port: 80}", "{port: 80, protocol: TCP}"
+	for name, tc := range map[string]struct {
+		desired, live, ours string
+		satisfied           bool
+	}{
+		"the default":               {bare, defaulted, ours, true},
+		"another value was dropped": {bare, "{port: 80, protocol: UDP}", ours, false},
+		"another field was dropped": {bare, "{port: 80, protocol: TCP, endPort: 90}", ours, false},
+		"an unknown field":          {bare, "{port: 80, protocol: TCP, later: x}", ours, false},
+		"an item was dropped":       {bare, defaulted + ", {port: 81, protocol: TCP}", ours, false},
+		"a field is added":          {"{port: 80, endPort: 90}", defaulted, ours, false},
+		"an empty value":            {`{port: 80, protocol: ""}`, defaulted, ours, false},
+		"drift":                     {bare, "{port: 81, protocol: TCP}", ours, false},
+		"it is no longer ours":      {bare, defaulted, `{"f:spec":{"f:egress":{}}}`, false},
+	} {
+		assert.Equal(t, tc.satisfied, desired(t, policy(builtIn, tc.desired)).SatisfiedBy(live(t, policy(builtIn, tc.live), tc.ours)), name)
+	}
+
+	onFake := live(t, policy(builtIn, defaulted), ours)
+	onFake.Object.SetUID("")
+	assert.False(t, desired(t, policy(builtIn, bare)).SatisfiedBy(onFake), "a fake would not put the default back")
+
+	// Programs add their types to client-go's scheme, and those may embed built-in ones.
+	scheme.Scheme.AddKnownTypes(schema.GroupVersion{Group: "x.io", Version: "v1"}, &networkingv1.NetworkPolicy{})
+	assert.False(t, desired(t, policy("x.io/v1", bare)).SatisfiedBy(live(t, policy("x.io/v1", defaulted), ours)), "a custom resource has its own defaults")
 }
 
 func TestWhichRequestAnUpdateTakes(t *testing.T) {

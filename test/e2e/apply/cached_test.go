@@ -15,6 +15,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oarlock-go/oarlock/apply"
@@ -38,7 +39,9 @@ func TestCachedCostsNoRequest(t *testing.T) {
 	atomicDefaults.Spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{
 		{Name: "POD", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}},
 	}
-	for desired, requestsAfterRestart := range map[*appsv1.Deployment]int64{deployment(): 0, atomicDefaults: 2} {
+	rounded := deployment() // the server stores 1m
+	rounded.Spec.Template.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100u")}
+	for desired, requestsAfterRestart := range map[*appsv1.Deployment]int64{deployment(): 0, atomicDefaults: 0, rounded: 2} {
 		ns, client, traffic := metered(t)
 		direct := cluster.Client.AppsV1().Deployments(ns)
 		var cache manualCache[*appsv1.Deployment]

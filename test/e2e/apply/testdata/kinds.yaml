@@ -76,3 +76,16 @@
     parts: [{name: a, count: 1, spare: false}, {name: b, count: 2}]
     limits: {a: one, b: two}
     values: {deep: {list: [a, b], empty: {}, flag: false}}
+# These have defaults inside atomic values, and other values there that can be dropped.
+- {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, spec: {podSelector: {}, policyTypes: [Ingress], ingress: [{ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}, {port: 80, endPort: 90}]}]}}
+- apiVersion: v1
+  kind: PodTemplate
+  template:
+    spec:
+      containers:
+      - name: a
+        image: a
+        env:
+        - {name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+        - {name: B, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi, containerName: a}}}
+      volumes: [{name: a, projected: {sources: [{serviceAccountToken: {path: a, expirationSeconds: 3600}}, {serviceAccountToken: {path: b, expirationSeconds: 7200, audience: b}}]}}]
