@@ -52,7 +52,7 @@ func manyObjects(ctx context.Context, cluster *controlplane.Cluster) error {
 		cpuRow(withCache, cached.steady, handTuned, cachedPeer.steady, 1),
 		cpuRow("The same after a status update on every Deployment", cached.afterStatus, handTuned, cachedPeer.afterStatus, 1),
 		report.Row{Work: withoutCache, Against: plain, Unit: "writes", Ours: uncached.writes, Theirs: ssa.writes, AtMost: new(0.0)},
-		cpuRow(withoutCache, uncached.steady, handTuned+", no cache", uncachedPeer.steady, 0),
+		cpuRow(withoutCache, uncached.steady, handTuned+", no cache", uncachedPeer.steady, 1),
 		cpuRow(withoutCache, uncached.steady, plain, ssa.steady, 1),
 		report.Row{
 			Work: "Growth: cached pass, 2,000 objects: CPU per object", Against: "200 objects", Unit: "µs", MinRatio: report.Flat,

@@ -37,6 +37,9 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer cluster.Stop()
+	if err := restarts(ctx, cluster); err != nil {
+		return err
+	}
 	original, err := install(ctx, cluster)
 	if err != nil {
 		return fmt.Errorf("install: %w", err)
@@ -53,9 +56,9 @@ func run(ctx context.Context) error {
 		const peer = "controller-runtime CreateOrUpdate, hand-tuned, with pruning"
 		report.Print(
 			report.Row{Work: work, Against: peer, Unit: "requests", Ours: ours.requests, Theirs: tuned.requests, AtMost: new(0.0)},
-			report.Row{Work: work + ": CPU for each", Against: peer, Unit: "µs", Ours: ours.micros, Theirs: tuned.micros, MinRatio: 1},
+			report.Row{Work: work + ": CPU for each", Against: peer, Unit: "µs", Ours: ours.micros, Theirs: tuned.micros, MinRatio: 2.5},
 			report.Row{Work: work + ": CPU for each", Against: "DeepDerivative on uncopied cache objects, with pruning", Unit: "µs", Ours: ours.micros, Theirs: inPlace.micros},
-			report.Row{Work: work + ": CPU for each, first pass after a restart", Against: peer, Unit: "µs", Ours: ours.firstMicros, Theirs: tuned.firstMicros},
+			report.Row{Work: work + ": CPU for each, first pass after a restart", Against: peer, Unit: "µs", Ours: ours.firstMicros, Theirs: tuned.firstMicros, MinRatio: 0.67},
 		)
 		perOwner = append(perOwner, ours.micros)
 	}
