@@ -12,9 +12,10 @@ const (
 	ReasonNeeded         Reason = "Needed"         // something that stays needs it, or would go with it
 	ReasonTerminating    Reason = "Terminating"    // it is being deleted already
 	ReasonOrphaned       Reason = "Orphaned"       // its owner was deleted without its dependents
-	ReasonNotOwned       Reason = "NotOwned"       // it may be another writer's
+	ReasonNotOwned       Reason = "NotOwned"       // it is, or may be, another writer's
 	ReasonNotServed      Reason = "NotServed"      // the server does not serve its kind
-	ReasonNotDue         Reason = "NotDue"         // it is a hook for another event, or a Job that has run
+	ReasonNotDue         Reason = "NotDue"         // it is a hook for another event, or a Job or hook that has run
+	ReasonNotReached     Reason = "NotReached"     // the run failed before its turn
 	ReasonDeletePolicy   Reason = "DeletePolicy"   // it is a hook whose policy asks for its deletion
-	ReasonNotValidated   Reason = "NotValidated"   // a dry run could not send it before its Namespace or CRD exists
+	ReasonNotValidated   Reason = "NotValidated"   // a dry run could not send it without an earlier write, such as that of its Namespace
 )

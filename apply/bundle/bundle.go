@@ -135,7 +135,7 @@ func (b *Bundle) Delete(ctx context.Context, opts DeleteOptions) (Report, error)
 	if run.Inventory.IsNew {
 		last.Action = apply.Absent
 	} else if err = prune.Unwanted(ctx, run, nil, opts.AllowDataLoss); err != nil || slices.ContainsFunc(run.Reported, (*plan.Step).Remains) {
-		last.Skip("it is the inventory of the members that remain")
+		last.Skip(apply.ReasonNeeded, "it is the inventory of the members that remain")
 		if err == nil {
 			err = run.Inventory.ExpectInstall(ctx)
 		}
@@ -186,8 +186,10 @@ type Entry struct {
 	Warning string
 	// Removed has, by field manager, the paths of others that a repair removed. See [apply.Result].
 	Removed map[string][]string
-	// Reason tells people why an object was skipped or a hook deleted, or what a dry run could not validate.
-	Reason string
+	// Reason is set if the object was skipped, is a hook that its policy deleted, or could not be validated by a dry run.
+	Reason apply.Reason
+	// Message explains the Reason to people. Its wording may change.
+	Message string
 	// Err names the object and wraps the cause.
 	Err error
 	// Object is the server's copy of an object that was created, updated or
@@ -205,7 +207,7 @@ func (e Entry) String() string {
 	}
 	allPaths := func(paths []string) string { return strings.Join(paths, ", ") }
 	name := object.Describe(e.GroupVersionKind.Kind, e.Namespace, e.Name)
-	text := object.DescribeOutcome(name, string(e.Action), cmp.Or(e.Reason, allPaths(e.Changed)), e.Removed, allPaths)
+	text := object.DescribeOutcome(name, string(e.Action), cmp.Or(e.Message, allPaths(e.Changed)), e.Removed, allPaths)
 	if len(e.Overwrote) > 0 {
 		text += "; overwrote " + strings.Join(e.Overwrote, ", ")
 	}
@@ -218,7 +220,7 @@ func (e Entry) String() string {
 func entryOf(s *plan.Step) Entry {
 	return Entry{
 		GroupVersionKind: s.GVK, Resource: s.Resource, Namespace: s.Namespace, Name: s.Name,
-		Action: s.Action, Changed: s.Changed, Removed: s.Removed, Reason: s.Reason, Err: s.Err, Object: s.Object,
+		Action: s.Action, Changed: s.Changed, Removed: s.Removed, Reason: s.Reason, Message: s.Message, Err: s.Err, Object: s.Object,
 		Diff: s.Diff, Overwrote: s.Overwrote, Warning: s.Warning,
 	}
 }

@@ -18,7 +18,7 @@ func TestEntryIsOneEscapedLine(t *testing.T) {
 	for _, entry := range []bundle.Entry{
 		{Action: apply.Updated, Changed: []string{raw}},
 		{Action: apply.Updated, Removed: map[string][]string{raw: {"spec"}}},
-		{Action: apply.Skipped, Reason: raw},
+		{Action: apply.Skipped, Message: raw},
 		{Err: errors.New(raw)},
 	} {
 		assert.Contains(t, entry.String(), escaped)
@@ -69,4 +69,39 @@ func TestEntrySaysWhatChangedAndWhoseValueItWas(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, report.Entries[0].Diff)
 	assert.Equal(t, `a: recreated; less\nthan asked`, bundle.Entry{Name: "a", Action: apply.Recreated, Warning: "less\nthan asked"}.String())
+}
+
+func TestEntriesGiveAReasonThatAProgramCanTest(t *testing.T) {
+	type reasons = map[string]apply.Reason
+	reasonsOf := func(report bundle.Report, _ error) reasons {
+		all := reasons{}
+		for _, entry := range report.Entries {
+			assert.Equal(t, entry.Reason == "", entry.Message == "", entry)
+			assert.False(t, entry.Action == apply.Skipped && entry.Reason == "", entry)
+			if entry.Reason != "" {
+				assert.Contains(t, entry.String(), "("+entry.Message+")")
+				all[entry.Name] = entry.Reason
+			}
+		}
+		return all
+	}
+	c, ctx := newCluster(t), t.Context()
+	b := c.bundle("shop")
+	c.create("Namespace theirs")
+	const spent, kept = "helm.sh/hook-delete-policy: hook-succeeded", bundle.KeepAnnotation + ": 'true'"
+	set := c.objects("Namespace theirs", "Namespace ours", "Secret ours/kept"+annotations(kept), "Service web", "Job test"+hook("test"), "Job migrate"+hook("pre-upgrade"),
+		"Job init"+hook("pre-install", spent), "Role role"+hook("pre-install", spent, kept), "PersistentVolumeClaim data"+hook("pre-install", spent))
+	assert.Equal(t, reasons{
+		"theirs": apply.ReasonNotOwned, "test": apply.ReasonNotDue, "migrate": apply.ReasonNotDue,
+		"init": apply.ReasonDeletePolicy, "role": apply.ReasonKeepAnnotation, "data": apply.ReasonHoldsData,
+	}, reasonsOf(b.Apply(ctx, set, bundle.ApplyOptions{})))
+	assert.Equal(t, reasons{
+		"kept": apply.ReasonKeepAnnotation, "role": apply.ReasonKeepAnnotation, "data": apply.ReasonHoldsData, "ours": apply.ReasonHoldsData, "oarlock-bundle-shop": apply.ReasonNeeded,
+	}, reasonsOf(b.Delete(ctx, bundle.DeleteOptions{})))
+	assert.Equal(t, apply.ReasonNeeded, reasonsOf(b.Delete(ctx, bundle.DeleteOptions{AllowDataLoss: true}))["ours"])
+
+	set = c.objects("CustomResourceDefinition widgets.example.com\n"+widgetCRD, "Widget w")
+	assert.Equal(t, reasons{"w": apply.ReasonNotValidated}, reasonsOf(c.bundle("dry").Apply(ctx, set, bundle.ApplyOptions{DryRun: true})))
+	set = c.objects("Service first", "Service second"+syncWave("1"))
+	assert.Equal(t, reasons{"second": apply.ReasonNotReached}, reasonsOf(c.bundle("stuck").Apply(ctx, set, stuckAt("first"))))
 }

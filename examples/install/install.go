@@ -84,8 +84,9 @@ func (c cluster) install(ctx context.Context, opts options, objects []apply.Obje
 	return nil
 }
 
-// wasPruned is false for a hook that its policy has deleted, whose entry gives that reason.
-func wasPruned(e bundle.Entry) bool { return e.Action == apply.Deleted && e.Reason == "" }
+func wasPruned(e bundle.Entry) bool {
+	return e.Action == apply.Deleted && e.Reason != apply.ReasonDeletePolicy
+}
 
 // unreported leaves out the errors that have been printed with their objects.
 func unreported(err error, report bundle.Report) error {

@@ -56,7 +56,8 @@ func TestCRDAndItsResourcesInstallAndUpgradeTogether(t *testing.T) {
 	predicted, err := b.Apply(t.Context(), upgrade, bundle.ApplyOptions{DryRun: true})
 	require.NoError(t, err)
 	assert.Equal(t, apply.Updated, predicted.Entries[1].Action)
-	assert.Contains(t, predicted.Entries[1].Reason, "not validated")
+	assert.Equal(t, apply.ReasonNotValidated, predicted.Entries[1].Reason)
+	assert.Contains(t, predicted.Entries[1].Message, "not validated")
 	assert.Equal(t, []string{"spec.colour"}, mustApply(t, b, upgrade).Entries[1].Changed)
 
 	_, err = b.Apply(t.Context(), read(t, widget(group, "w", "sise: s"), crd(group, "size", "colour")), bundle.ApplyOptions{})

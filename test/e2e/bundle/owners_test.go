@@ -95,7 +95,7 @@ func TestPruneKeepsTheOwnerOfAWantedMemberAndItsOperator(t *testing.T) {
 	patch(t, objects["w"], types.MergePatchType, `{"metadata":{"finalizers":["example.com/cleanup"]}}`)
 
 	report := byName(mustApply(t, b, read(t, wanted...)))
-	assert.Equal(t, "the garbage collector would delete Secret "+ns+"/s with it", report["w"].Reason)
+	assert.Equal(t, "the garbage collector would delete Secret "+ns+"/s with it", report["w"].Message)
 	assert.NotNil(t, live(t, cluster, objects["w"]))
 	assert.NotNil(t, live(t, cluster, objects["operator"]))
 }

@@ -83,7 +83,7 @@ func TestPruneTellsBrokenDiscoveryFromAKindThatIsGone(t *testing.T) {
 	mustApply(t, newBundle(t, cluster.Config, ns, "set"), read(t, widget(group, "w", ""), core("ConfigMap", "a")))
 	removed, err := definitions.Delete(t.Context(), bundle.DeleteOptions{AllowDataLoss: true})
 	require.NoError(t, err)
-	assert.Equal(t, "Widget "+ns+"/w needs it", removed.Entries[0].Reason)
+	assert.Equal(t, "Widget "+ns+"/w needs it", removed.Entries[0].Message)
 	_, err = cluster.Kubectl(t.Context(), "delete", "crd", "widgets."+group)
 	require.NoError(t, err)
 

@@ -62,7 +62,7 @@ func Encode(objects []apply.Object, scheme runtime.ObjectTyper, optionsFor func(
 		}
 		m.Options = optionsFor(obj)
 		m.Options.Recreate = (m.Options.Recreate || m.Hook != nil) && !m.Runs() // Both tools replace a hook.
-		key := m.GVK.Group + " " + m.Describe() + " " + m.Reason
+		key := m.GVK.Group + " " + m.Describe() + " " + m.Message
 		if !reflect.DeepEqual(first[key], m) {
 			first[key], members = m, append(members, m)
 		}
@@ -100,7 +100,7 @@ func newMember(obj apply.Object, typer runtime.ObjectTyper) (*Member, error) {
 	m := &Member{Step: Step{GVK: gvk, Namespace: desired.GetNamespace(), Name: desired.GetName(), Stage: stageOf(gvk.GroupKind())}, Given: obj, Desired: desired}
 	m.Hook = order.HookOf(desired.GetAnnotations())
 	if reason := m.Hook.ReasonNotToInstall(); reason != "" {
-		m.Skip(reason)
+		m.Skip(apply.ReasonNotDue, reason)
 	}
 	return m, nil
 }

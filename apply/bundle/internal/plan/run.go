@@ -88,8 +88,9 @@ type Step struct {
 	Listed *unstructured.Unstructured
 
 	Result
-	Reason string
-	Err    error
+	Reason  apply.Reason
+	Message string
+	Err     error
 }
 
 // StepOf returns the step for an object that a list has found.
@@ -131,10 +132,14 @@ func (s *Step) Wrote() bool {
 func (s *Step) Remains() bool { return s.Action != apply.Deleted }
 
 // Skip records that the object was left alone on purpose.
-func (s *Step) Skip(reason string) { s.Action, s.Reason = apply.Skipped, reason }
+func (s *Step) Skip(reason apply.Reason, message string) {
+	s.Action, s.Reason, s.Message = apply.Skipped, reason, message
+}
 
 // Fail records an error.
-func (s *Step) Fail(verb string, err error) { s.Result, s.Err = Result{}, s.Named(verb, err) }
+func (s *Step) Fail(verb string, err error) {
+	s.Result, s.Reason, s.Message, s.Err = Result{}, "", "", s.Named(verb, err)
+}
 
 // Named makes an error name the object once.
 func (s *Step) Named(verb string, err error) error {

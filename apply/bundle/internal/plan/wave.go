@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/order"
 	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
 	"github.com/oarlock-go/oarlock/internal/errlist"
@@ -128,7 +129,7 @@ func Schedule(members []*Member, event order.Event) []*Member {
 				why = "this run is no install"
 			}
 			m.Mapping, m.Err = nil, nil
-			m.Skip(m.Hook.Describe() + ", and " + why)
+			m.Skip(apply.ReasonNotDue, m.Hook.Describe()+", and "+why)
 		}
 	}
 	advance(members, event)

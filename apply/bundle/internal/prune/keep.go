@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/order"
@@ -20,53 +21,58 @@ import (
 )
 
 // reasonToKeep says why a candidate, in the state live, must not be deleted, or is empty.
-func (p *Pruner) reasonToKeep(ctx context.Context, c *plan.Step, live *unstructured.Unstructured) (string, error) {
-	if reason := p.OwnReasonToKeep(c, live); reason != "" || live.GetDeletionTimestamp() != nil || !keep.HoldsData(c.Kind()) {
-		return reason, nil
+func (p *Pruner) reasonToKeep(ctx context.Context, c *plan.Step, live *unstructured.Unstructured) (_ apply.Reason, message string, err error) {
+	if reason, message := p.ownReasonToKeep(c, live); reason != "" || live.GetDeletionTimestamp() != nil || !keep.HoldsData(c.Kind()) {
+		return reason, message, nil
 	}
 	if needing := p.neededBy[provides(c, live)]; needing != nil {
-		return needing.Describe() + " needs it", nil
+		return apply.ReasonNeeded, needing.Describe() + " needs it", nil
 	}
 	var found *unstructured.Unstructured
-	var err error
 	switch {
 	case c.Is(plan.NamespaceKind):
 		found, err = p.findProtected(ctx, c.Name)
 	case c.Is(plan.CRDKind) && cluster.IsEstablished(live):
 		served := cluster.ServedBy(live)
 		if len(served) == 0 {
-			return "it serves no version, so its objects cannot be listed", nil
+			return apply.ReasonHoldsData, "it serves no version, so its objects cannot be listed", nil
 		}
 		// Any object of its kind, whoever made it, would be deleted with it.
 		q := cluster.Query{Resource: served[0].Resource, MetadataOf: served[0].GroupVersionKind.Kind}
 		found, err = p.Client.Find(ctx, q, func(obj *unstructured.Unstructured) bool { return !p.isBeingRemoved(obj) })
 	}
 	if found == nil {
-		return "", err
+		return "", "", err
 	}
-	return object.Describe(found.GetKind(), found.GetNamespace(), found.GetName()) + " needs it", nil
+	return apply.ReasonNeeded, object.Describe(found.GetKind(), found.GetNamespace(), found.GetName()) + " needs it", nil
 }
 
-// OwnReasonToKeep is the part of reasonToKeep that needs no request.
-func (p *Pruner) OwnReasonToKeep(c *plan.Step, live *unstructured.Unstructured) string {
+// Keeps reports whether a candidate, as it was listed, stays for a reason that needs no request.
+func (p *Pruner) Keeps(c *plan.Step) bool {
+	reason, _ := p.ownReasonToKeep(c, c.Listed)
+	return reason != ""
+}
+
+// ownReasonToKeep is the part of reasonToKeep that needs no request.
+func (p *Pruner) ownReasonToKeep(c *plan.Step, live *unstructured.Unstructured) (_ apply.Reason, message string) {
 	switch hook := order.HookOf(live.GetAnnotations()); {
 	case !p.Inventory.Labels(live):
-		return "it is no longer in this set"
+		return apply.ReasonNotOwned, "it is no longer in this set"
 	case live.GetDeletionTimestamp() != nil:
 	case !p.Inventory.Owns(live):
-		return "no bundle wrote its label, so it is a copy or was restored from a backup: apply it once more, or remove the label " + inventory.PartOfLabel
+		return apply.ReasonNotOwned, "no bundle wrote its label, so it is a copy or was restored from a backup: apply it once more, or remove the label " + inventory.PartOfLabel
 	case plan.IsKept(live):
-		return "it is marked to be kept"
+		return apply.ReasonKeepAnnotation, "it is marked to be kept"
 	case !p.deletesSet && c.Is("Secret") && hook.At(order.Install) && !hook.At(order.Upgrade): // A chart may render it only for an install.
-		return "it is a hook that only an install writes, so it stays until the set is deleted"
+		return apply.ReasonNotDue, "it is a hook that only an install writes, so it stays until the set is deleted"
 	case keep.HoldsData(c.Kind()) && !p.mayLoseData:
-		return "removing it can lose data, so it needs the option to allow data loss"
+		return apply.ReasonHoldsData, "removing it can lose data, so it needs the option to allow data loss"
 	case p.HoldsInventory(c) && len(p.neededBy) > 0:
-		return "it holds the set's inventory"
+		return apply.ReasonNeeded, "it holds the set's inventory"
 	case p.ownerOf[live.GetUID()] != "":
-		return "the garbage collector would delete " + p.ownerOf[live.GetUID()] + " with it"
+		return apply.ReasonNeeded, "the garbage collector would delete " + p.ownerOf[live.GetUID()] + " with it"
 	}
-	return ""
+	return "", ""
 }
 
 // noteNeeds records what an object that stays would be lost or broken without: its Namespace, its CRD and, for a claim, its volume.

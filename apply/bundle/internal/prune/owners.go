@@ -32,7 +32,7 @@ func (p *Pruner) keepOwners(ctx context.Context, wanted []*plan.Member) (err err
 	for _, c := range p.candidates {
 		uid := c.Listed.GetUID()
 		f.steps[uid], f.owners[uid] = c, c.Listed
-		if p.OwnReasonToKeep(c, c.Listed) == "" && uid != "" {
+		if !p.Keeps(c) && uid != "" {
 			f.removed.Insert(uid)
 		}
 	}
@@ -42,9 +42,9 @@ func (p *Pruner) keepOwners(ctx context.Context, wanted []*plan.Member) (err err
 		}
 	}
 	for _, c := range p.candidates {
-		stays := f.OwnReasonToKeep(c, c.Listed) != ""
+		stays := f.Keeps(c)
 		if !stays && len(c.Listed.GetOwnerReferences()) > 0 {
-			reason, unknown := f.reasonToKeep(ctx, c, c.Listed)
+			reason, _, unknown := f.reasonToKeep(ctx, c, c.Listed)
 			stays = reason != "" || unknown != nil
 		}
 		if stays && err == nil {

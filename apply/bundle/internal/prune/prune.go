@@ -209,9 +209,9 @@ func (p *Pruner) removeAll(ctx context.Context, candidates []*plan.Step) {
 		waitForFinalizers := stage == plan.Custom && !candidates[len(candidates)-1].GoesWith(batch[0])
 		p.Client.InParallel(len(batch), func(i int) {
 			if c := batch[i]; blocked && !p.isCollected(c.Listed) {
-				c.Skip("a custom resource that could not be removed may need it")
+				c.Skip(apply.ReasonNeeded, "a custom resource that could not be removed may need it")
 			} else if failed != nil && failed.Wave != c.Wave {
-				c.Skip(failed.Describe() + ", of a later wave, could not be removed")
+				c.Skip(apply.ReasonNotReached, failed.Describe()+", of a later wave, could not be removed")
 			} else {
 				p.Remove(ctx, c, waitForFinalizers)
 			}
@@ -236,13 +236,13 @@ func (p *Pruner) removeAll(ctx context.Context, candidates []*plan.Step) {
 func (p *Pruner) Remove(ctx context.Context, c *plan.Step, waitForFinalizers bool) {
 	c.Action = apply.Deleted
 	live, stale := c.Listed, false
-	reason, checkErr := p.reasonToKeep(ctx, c, live)
+	reason, message, checkErr := p.reasonToKeep(ctx, c, live)
 	err := p.Client.Budget.DoWithContext(ctx, func(attempt context.Context) (err error) {
 		if stale {
 			if live, err = p.Client.Get(attempt, c.Resource, c.Namespace, c.Name); live == nil {
 				return absence.Doubt(err)
 			}
-			reason, checkErr = p.reasonToKeep(ctx, c, live)
+			reason, message, checkErr = p.reasonToKeep(ctx, c, live)
 		}
 		stale = true
 		switch {
@@ -252,7 +252,7 @@ func (p *Pruner) Remove(ctx context.Context, c *plan.Step, waitForFinalizers boo
 			return retry.Final(fmt.Errorf("%w: it should stay, but the garbage collector will delete it with %s, which is gone or terminating; remove the owner reference to save it",
 				apply.ErrTerminating, p.doomedBy[live.GetUID()]))
 		case reason != "":
-			c.Skip(reason)
+			c.Skip(reason, message)
 			return nil
 		case p.DryRun && !fakes.HonorsWriteOptions(live):
 			return nil

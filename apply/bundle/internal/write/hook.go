@@ -31,7 +31,7 @@ func (w *Writer) makeWay(ctx context.Context, m *plan.Member) (err error) {
 	case m.HasOutcome():
 		return nil
 	case m.Runs() && w.failed(): // It would run with the old version of what it needs.
-		m.Skip(notReached)
+		m.Skip(apply.ReasonNotReached, notReached)
 		return nil
 	case m.Runs():
 		resumes := w.Inventory.Release.Hooks[m.RunID()] == inventory.Started
@@ -128,18 +128,17 @@ func (w *Writer) discardSpent(ctx context.Context, members []*plan.Member, early
 // discard deletes a hook as its policy asks, and reports that in a further entry.
 func (w *Writer) discard(ctx context.Context, m *plan.Member, members []*plan.Member) {
 	step := m.Step
-	step.Result, step.Reason = plan.Result{Action: apply.Deleted}, "as its delete policy asks"
+	step.Result, step.Reason, step.Message = plan.Result{Action: apply.Deleted}, apply.ReasonDeletePolicy, "as its delete policy asks"
 	removed, err := w.remove(ctx, m, false, func(live *unstructured.Unstructured) bool {
 		return w.Inventory.Owns(live) && !slices.ContainsFunc(members, func(other *plan.Member) bool { // The garbage collector would take it.
 			return other.Hook == nil && other.Object != nil &&
 				slices.ContainsFunc(other.Object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == live.GetUID() })
 		})
 	})
-	switch reason, stays := errors.AsType[skipError](err); {
+	switch skip, stays := errors.AsType[skipError](err); {
 	case stays:
-		step.Skip(string(reason))
+		step.Skip(skip.reason, skip.message)
 	case err != nil:
-		step.Reason = ""
 		step.Fail("delete", err)
 	case !removed && (!w.DryRun || !m.Wrote()):
 		return
@@ -160,8 +159,10 @@ func (w *Writer) remove(ctx context.Context, m *plan.Member, replace bool, when 
 			return absence.Doubt(err)
 		case old != nil && live.GetUID() != old.GetUID(), !removed && !when(live):
 			return nil
-		case plan.IsKept(live) || keep.HoldsData(m.Kind()):
-			return skipError("it is marked to be kept or holds data, so a hook's rules do not delete it")
+		case plan.IsKept(live):
+			return skipError{apply.ReasonKeepAnnotation, "it is marked to be kept, so a hook's rules do not delete it"}
+		case keep.HoldsData(m.Kind()):
+			return skipError{apply.ReasonHoldsData, "it holds data, so a hook's rules do not delete it"}
 		}
 		if old = live; live.GetDeletionTimestamp() == nil {
 			err = w.delete(ctx, m, live, replace)

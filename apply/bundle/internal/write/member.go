@@ -31,7 +31,7 @@ func (w *Writer) applyMember(ctx context.Context, m *plan.Member) {
 		return
 	}
 	if w.DryRun && m.CRD != nil && m.CRD.Action == apply.Created {
-		m.Action, m.Reason = apply.Created, notValidated(&m.CRD.Step)
+		notValidated(m, &m.CRD.Step)
 		return
 	}
 	done, err := w.applyWithRetries(ctx, m)
@@ -39,7 +39,7 @@ func (w *Writer) applyMember(ctx context.Context, m *plan.Member) {
 		done.Object, err = w.Client.WaitEstablished(ctx, done.Object)
 	}
 
-	reason, skipped := errors.AsType[skipError](err)
+	skip, skipped := errors.AsType[skipError](err)
 	switch {
 	case err == nil:
 		if m.Result = done; m.Replaces && m.Action == apply.Created {
@@ -47,7 +47,7 @@ func (w *Writer) applyMember(ctx context.Context, m *plan.Member) {
 		}
 	case errors.Is(err, errSecretsNotRecorded): // applyStage comes back to it.
 	case skipped:
-		m.Skip(string(reason))
+		m.Skip(skip.reason, skip.message)
 	case w.DryRun && w.predict(m, err):
 	case m.CRD != nil && m.CRD.Err != nil && apierrors.IsNotFound(err):
 		m.Fail("apply", fmt.Errorf("%w, since %s failed", err, m.CRD.Describe()))
@@ -148,16 +148,19 @@ func mayBeOldSchema(m *plan.Member, err error) bool {
 		(apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || strings.Contains(err.Error(), "failed to create typed patch object"))
 }
 
-// skipError ends an apply because the member is to be left alone. Its text is the reason.
-type skipError string
+// skipError ends an apply because the member is to be left alone.
+type skipError struct {
+	reason  apply.Reason
+	message string
+}
 
-func (s skipError) Error() string { return string(s) }
+func (s skipError) Error() string { return s.message }
 
 // admit says why m may not be written over live, which is nil if the object is absent.
 func (w *Writer) admit(m *plan.Member, live *unstructured.Unstructured) error {
 	if live == nil {
 		if w.hasRun(m) {
-			return skipError("its TTL has removed it, whether it succeeded or failed; change it to run it again")
+			return skipError{apply.ReasonNotDue, "its TTL has removed it, whether it succeeded or failed; change it to run it again"}
 		}
 		return nil
 	}
@@ -166,11 +169,11 @@ func (w *Writer) admit(m *plan.Member, live *unstructured.Unstructured) error {
 	var why string
 	switch {
 	case terminating && inSet && w.hasRun(m):
-		return skipError("it has run, and its TTL is removing it")
+		return skipError{apply.ReasonNotDue, "it has run, and its TTL is removing it"}
 	case !inSet && m.Is(plan.NamespaceKind) && terminating:
 		return apply.ErrTerminating
 	case !inSet && m.Is(plan.NamespaceKind):
-		return skipError("it exists outside this set, and is used as it is")
+		return skipError{apply.ReasonNotOwned, "it exists outside this set, and is used as it is"}
 	case w.Inventory.Labels(live):
 		// The caller has named the object, so the label is enough, whoever wrote it. That
 		// is how a set finds its members again after they were restored from a backup.
@@ -210,7 +213,7 @@ func (w *Writer) predict(m *plan.Member, err error) bool {
 	if cause == nil {
 		return false
 	}
-	m.Action, m.Reason = apply.Created, notValidated(cause)
+	notValidated(m, cause)
 	if live, _ := w.listed(m); live != nil {
 		m.Action = apply.Updated
 	}
@@ -237,6 +240,7 @@ func (w *Writer) missingPrerequisite(m *plan.Member, err error) *plan.Step {
 	return nil
 }
 
-func notValidated(prerequisite *plan.Step) string {
-	return fmt.Sprintf("not validated before %s is %s", prerequisite.Describe(), strings.ToLower(string(prerequisite.Action)))
+func notValidated(m *plan.Member, prerequisite *plan.Step) {
+	m.Action, m.Reason = apply.Created, apply.ReasonNotValidated
+	m.Message = fmt.Sprintf("not validated before %s is %s", prerequisite.Describe(), strings.ToLower(string(prerequisite.Action)))
 }

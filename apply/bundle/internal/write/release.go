@@ -51,7 +51,7 @@ func (w *Writer) beginRelease(ctx context.Context, members []*plan.Member) (_ []
 		}
 		if state := release.Hooks[m.RunID()]; state != "" {
 			if next = next.With(m.RunID(), state); state == inventory.Succeeded {
-				m.Skip("it succeeded in an earlier attempt at this " + string(w.event))
+				m.Skip(apply.ReasonNotDue, "it succeeded in an earlier attempt at this "+string(w.event))
 			}
 		}
 	}
@@ -96,7 +96,7 @@ func (w *Writer) installOrAdopt(ctx context.Context, members []*plan.Member) (or
 	}
 	for i, m := range members { // A chart makes up a new password each time it is rendered.
 		if inUse && lives[i] != nil && m.Is("Secret") && m.Hook != nil && !m.Hook.At(order.Upgrade) {
-			m.Skip("an earlier install wrote it, and members may use its values; delete it to have it written again")
+			m.Skip(apply.ReasonNotDue, "an earlier install wrote it, and members may use its values; delete it to have it written again")
 		}
 	}
 	return order.Install, errlist.Join(errs)

@@ -159,7 +159,7 @@ func (u *unblocker) deleteEarly(ctx context.Context, kind blockerKind, b *blocke
 	switch {
 	case err != nil:
 		return fmt.Errorf("it cannot be deleted first: %s", err.Error())
-	case pruner.OwnReasonToKeep(&b.Step, b.Listed) != "":
+	case pruner.Keeps(&b.Step):
 		return nil
 	case kind.servesTraffic && !blocked.Options.Recreate:
 		return errors.New("deleting that first interrupts traffic, so it needs the option to recreate")

@@ -39,7 +39,7 @@ func (w *Writer) applyWaves(ctx context.Context, members []*plan.Member) (err er
 		for _, m := range wave {
 			if !m.HasOutcome() || m.MayBeServedLater() {
 				m.Err, m.Unwritten = nil, true
-				m.Skip(notReached)
+				m.Skip(apply.ReasonNotReached, notReached)
 			}
 			w.Report(&m.Step)
 		}
@@ -61,7 +61,7 @@ func (w *Writer) catchUp(ctx context.Context, wave, members []*plan.Member) erro
 	if w.DryRun {
 		for _, m := range wave {
 			if m.MayBeServedLater() && slices.ContainsFunc(w.Reported, (*plan.Step).Wrote) {
-				m.Action, m.Reason, m.Err = apply.Created, "not validated before an earlier wave defines its kind", nil
+				m.Action, m.Reason, m.Message, m.Err = apply.Created, apply.ReasonNotValidated, "not validated before an earlier wave defines its kind", nil
 			}
 		}
 		return nil
