@@ -26,8 +26,9 @@ type ReplaceOptions struct {
 	// Order compares two outdated pods that are ready, as for [slices.SortFunc]. The
 	// smallest goes first. Among equals, and by default, that is the highest ordinal.
 	Order func(a, b *corev1.Pod) int
-	// Allow is asked before a ready pod goes. An error holds the rollout, and is its
-	// message. Allow may be asked again about the same pod, since a budget can still refuse.
+	// Allow is asked before a pod goes in which a container runs. That pod may be unready, as
+	// while it replays its log. An error holds the rollout, and is its message. Allow may
+	// be asked again about the same pod, since a budget can still refuse.
 	Allow func(context.Context, *corev1.Pod) error
 }
 
@@ -50,9 +51,10 @@ type ReplaceResult struct {
 // the first outdated one in opts.Order, so disruption budgets hold. Under RollingUpdate
 // it leaves ready pods to the controller, and those below a partition alone.
 //
-// Under either, an outdated pod that is stuck goes first, and is deleted without asking opts.Allow
-// or a budget. A pod is stuck if it is not ready for a hopeless [Cause], or has not been for a minute
-// longer than its probes give it to start. It stays while another pod is being replaced, or an updated one is failing.
+// Under either, an outdated pod that is stuck goes first, and no budget is asked. A pod is stuck if it
+// is not ready for a hopeless [Cause], or has not been for a minute longer than its probes give it to start.
+// If a container of it runs, opts.Allow decides. Without Allow, a pod that may be recovering stays, and
+// the status says so. See docs/statefulsets.md.
 //
 // Pass the set as your write returned it. If that is complete, ReplaceNext makes no
 // request. Otherwise it reads the set and its pods afresh, and removes nothing if the
@@ -69,27 +71,27 @@ func ReplaceNext(ctx context.Context, c kubernetes.Interface, set *appsv1.Statef
 }
 
 func replaceNext(ctx context.Context, c kubernetes.Interface, set *appsv1.StatefulSet, opts ReplaceOptions) (ReplaceResult, error) {
-	live, step, result, err := nextStep(ctx, c, set)
+	live, step, result, err := nextStep(ctx, c, set, opts)
 	if err != nil || len(step.Pods) == 0 {
 		return result, err
 	}
 	if opts.Order != nil {
 		slices.SortStableFunc(step.Pods, opts.Order)
 	}
-	pod, stuck := step.Pods[0], step.Stuck
-	if opts.Allow != nil && !stuck {
+	pod, stuck, idle := step.Pods[0], step.Stuck, step.Idle
+	if opts.Allow != nil && !idle {
 		if err := opts.Allow(ctx, pod.DeepCopy()); err != nil {
 			return result.progressing(ReasonNotAllowed, text.Detail("pod "+pod.Name+" may not go yet", err.Error()), replace.Recheck), ctx.Err()
 		}
 	}
 
 	// Allow may have taken long, and the set was read before its pods. So the choice must survive a second look.
-	if _, step, result, err = nextStep(ctx, c, live); err != nil || len(step.Pods) == 0 {
+	if _, step, result, err = nextStep(ctx, c, live, opts); err != nil || len(step.Pods) == 0 {
 		return result, err
 	}
 	changed := result.progressing(ReasonUpdating, "pod "+pod.Name+" has just changed", time.Second)
 	at := slices.IndexFunc(step.Pods, func(p *corev1.Pod) bool { return p.Name == pod.Name && p.UID == pod.UID })
-	if at < 0 || step.Stuck != stuck {
+	if at < 0 || step.Stuck != stuck || idle && !step.Idle {
 		return changed, nil
 	}
 	pod = step.Pods[at]
@@ -108,7 +110,7 @@ func replaceNext(ctx context.Context, c kubernetes.Interface, set *appsv1.Statef
 }
 
 // nextStep reads the set and its pods. The result is what to report if no pod goes.
-func nextStep(ctx context.Context, c kubernetes.Interface, set *appsv1.StatefulSet) (live *appsv1.StatefulSet, step replace.Step, result ReplaceResult, _ error) {
+func nextStep(ctx context.Context, c kubernetes.Interface, set *appsv1.StatefulSet, opts ReplaceOptions) (live *appsv1.StatefulSet, step replace.Step, result ReplaceResult, _ error) {
 	w, err := readWorkload(ctx, c, set, kinds.WithRevisions)
 	if err != nil {
 		return nil, step, result, err
@@ -127,7 +129,7 @@ func nextStep(ctx context.Context, c kubernetes.Interface, set *appsv1.StatefulS
 	if err != nil {
 		return nil, step, result, err
 	}
-	step = replace.Next(w, pods, time.Now())
+	step = replace.Next(w, pods, opts.Allow != nil, time.Now())
 	if s := result.Status; s.Reason == ReasonOnDelete { // whose message asks a person to delete pods
 		result = result.progressing(ReasonUpdating, text.Of(s.Updated, s.Desired, "pods are updated"), 0)
 	}

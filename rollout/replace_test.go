@@ -25,6 +25,7 @@ import (
 
 // withPods returns set and a pod for each word of states. A word is "-" for no pod, or else "old" or "new" and any traits after colons.
 func withPods(set *appsv1.StatefulSet, states string) []runtime.Object {
+	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
 	traits := map[string]func(*corev1.Pod){
 		"old": ready, "new": ready, "terminating": terminating,
 		"unready": func(p *corev1.Pod) { p.Status.Conditions[0].Status = corev1.ConditionFalse },
@@ -34,6 +35,24 @@ func withPods(set *appsv1.StatefulSet, states string) []runtime.Object {
 		"booting": func(p *corev1.Pod) { // five minutes into an allowance of ten
 			p.Spec.Containers[0].StartupProbe = &corev1.Probe{FailureThreshold: 60, PeriodSeconds: 10}
 			p.Status.Conditions[0].LastTransitionTime = metav1.NewTime(time.Now().Add(-5 * time.Minute))
+		},
+		"sidecar": func(p *corev1.Pod) { // that works
+			p.Status.ContainerStatuses = append(p.Status.ContainerStatuses, corev1.ContainerStatus{Ready: true, State: running})
+		},
+		"replaying": func(p *corev1.Pod) {
+			p.Status.ContainerStatuses = append(p.Status.ContainerStatuses, corev1.ContainerStatus{State: running})
+		},
+		"restoring": func(p *corev1.Pod) {
+			p.Status.Phase, p.Status.InitContainerStatuses = corev1.PodPending, []corev1.ContainerStatus{{State: running}}
+		},
+		"pending": func(p *corev1.Pod) { p.Status.Phase = corev1.PodPending },
+		"trial":   func(p *corev1.Pod) { p.Labels[appsv1.StatefulSetRevisionLabel] = "web-between" },
+		"never":   func(p *corev1.Pod) { p.Status.StartTime = &p.Status.Conditions[0].LastTransitionTime },
+		"once": func(p *corev1.Pod) {
+			p.Status.StartTime = new(metav1.NewTime(p.Status.Conditions[0].LastTransitionTime.Add(-time.Hour)))
+		},
+		"long": func(p *corev1.Pod) {
+			p.Status.Conditions[0].LastTransitionTime = metav1.NewTime(time.Now().Add(-time.Hour))
 		},
 		"overdue": func(p *corev1.Pod) { p.Spec.Containers[0].StartupProbe.FailureThreshold = 6 },
 		"foreign": func(p *corev1.Pod) { p.OwnerReferences[0].UID = "other" },
@@ -116,6 +135,7 @@ func TestReplaceNextChoosesAPodOrSaysWhatItWaitsFor(t *testing.T) {
 		{edits: edits{onDelete}, pods: "new:broken old:broken old", message: "web-0 to be ready", retries: true},
 		{edits: edits{onDelete}, pods: "new:unready:lately old:broken old:broken", message: "web-0 to be ready", retries: true},
 		{edits: edits{onDelete}, pods: "new:unready old:broken old:broken", removal: "delete web-1"},
+		{edits: edits{onDelete}, pods: "new:unready old:broken:sidecar old", message: "web-0 to be ready", retries: true},
 		{edits: edits{onDelete}, pods: "new:unready old:unready old", message: "web-0 to be ready", retries: true},
 
 		{pods: "old old old", message: "0 of 3 pods are updated"},
@@ -135,10 +155,47 @@ func TestReplaceNextChoosesAPodOrSaysWhatItWaitsFor(t *testing.T) {
 		require.NoError(t, err, tc.pods)
 		assert.Equal(t, tc.removal, removals(t, c), tc.pods)
 		assert.Equal(t, tc.removal != "", result.Pod != nil, tc.pods)
-		assert.Equal(t, strings.HasPrefix(tc.removal, "evict"), asked, tc.pods)
+		assert.Equal(t, tc.removal != "" && !strings.Contains(tc.pods, "broken"), asked, tc.pods)
 		assert.Equal(t, rollout.Progressing, result.Status.Phase, tc.pods)
 		assert.Contains(t, result.Status.Message, tc.message, tc.pods)
 		assert.Equal(t, tc.retries, result.RetryAfter > 0, tc.pods)
+	}
+}
+
+func TestAnUnreadyPodGoesUnaskedOnlyOnProof(t *testing.T) {
+	const (
+		idle      = "goes, and Allow is not asked"
+		notAtRisk = "goes unless Allow refuses"
+		inDoubt   = "goes only if Allow agrees"
+	)
+	for pods, want := range map[string]string{
+		"old old old:broken":               idle,
+		"old old old:unready:long:pending": idle,
+
+		"old old old:broken:sidecar":                     notAtRisk,
+		"old old old:unready:long:replaying:trial:never": notAtRisk,
+
+		"old old old:unready:long:replaying:once":                   inDoubt,
+		"old old old:unready:long:restoring:never":                  inDoubt,
+		"old old old:broken:replaying":                              inDoubt,
+		"new new old:unready:long:replaying:never":                  inDoubt, // its revision is the current one
+		"old old old:unready:long:replaying:trial:once":             inDoubt,
+		"old old:trial old:unready:long:replaying:trial:never":      inDoubt,
+		"old:unready:long:replaying:trial:never old:unready:long -": inDoubt, // no pod serves
+	} {
+		goes := func(allow func(context.Context, *corev1.Pod) error) (bool, string) {
+			set := statefulSet(3, 0, 2)
+			c := fake.NewClientset(withPods(set, pods)...)
+			result, err := rollout.ReplaceNext(t.Context(), c, set, rollout.ReplaceOptions{Allow: allow})
+			require.NoError(t, err)
+			assert.Equal(t, result.Pod == nil, result.RetryAfter > 0, pods)
+			return removals(t, c) != "", result.Status.Message
+		}
+		agreed, _ := goes(func(context.Context, *corev1.Pod) error { return nil })
+		refused, _ := goes(func(context.Context, *corev1.Pod) error { return errors.New("no") })
+		unasked, message := goes(nil)
+		assert.Equal(t, []bool{true, want == idle, want != inDoubt}, []bool{agreed, refused, unasked}, "%s %s", pods, want)
+		assert.Equal(t, want == inDoubt, strings.Contains(message, "may be recovering: if it is not, delete it"), pods)
 	}
 }
 

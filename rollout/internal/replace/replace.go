@@ -30,13 +30,14 @@ const (
 type Step struct {
 	Pods  []*corev1.Pod // any one of these may go; the highest ordinal is first
 	Stuck bool          // they are not ready, so no budget protects them
+	Idle  bool          // no container of theirs runs either, so the caller need not be asked
 
 	WaitsFor   string // set if no pod may go
 	RetryAfter time.Duration
 }
 
-// Next judges a StatefulSet whose controller has observed its spec.
-func Next(w workload.Workload, pods workload.Pods, now time.Time) Step {
+// Next judges a StatefulSet whose controller has observed its spec. canAsk says that the caller will vet a pod that is not idle.
+func Next(w workload.Workload, pods workload.Pods, canAsk bool, now time.Time) Step {
 	s := state{set: w.Object.(*appsv1.StatefulSet), pods: map[int]*corev1.Pod{}, now: now}
 	first, count, surplus := workload.FirstOrdinal(s.set), int(verdict.CountOrOne(s.set.Spec.Replicas)), ""
 	var outdated []int
@@ -56,7 +57,7 @@ func Next(w workload.Workload, pods workload.Pods, now time.Time) Step {
 	slices.Sort(outdated)
 	// The lowest goes first, because under OrderedReady no pod is created above one that is not ready.
 	if at := slices.IndexFunc(outdated, func(i int) bool { return !podcause.IsReady(s.pods[i]) }); at >= 0 {
-		return s.unstick(outdated[at])
+		return s.unstick(outdated[at], canAsk)
 	}
 	if verdict.UsesRollingUpdate(s.set) {
 		return Step{}
@@ -86,16 +87,21 @@ type state struct {
 }
 
 // unstick lets an outdated pod that is not ready go, unless it may recover or its successor may fare no better.
-func (s state) unstick(i int) Step {
+func (s state) unstick(i int, canAsk bool) Step {
 	pod := s.pods[i]
-	hopeless := podcause.Of(pod, nil).Hopeless
+	cause := podcause.FromStatus(pod, nil)
+	running := slices.DeleteFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
+		func(c corev1.ContainerStatus) bool { return c.State.Running == nil })
+	idle := len(running) == 0 && (cause.Reason != "" || pod.Status.Phase == corev1.PodPending)
+	// A broken container explains why the pod is not ready only if all those that run are ready.
+	explained := cause.Reason != "" && !slices.ContainsFunc(running, func(c corev1.ContainerStatus) bool { return !c.Ready })
 	for other := range int(verdict.CountOrOne(s.set.Spec.Replicas)) {
 		switch p := s.pods[other]; {
 		case p == nil && other > i:
 		case p == nil || isLeaving(p):
 			return s.awaitAvailable(other)
 		case !s.isUpdated(p) || podcause.IsReady(p):
-		case hopeless && podcause.FromStatus(p, nil).Reason == "" && s.sinceTransition(p) >= patience:
+		case idle && cause.Hopeless && podcause.FromStatus(p, nil).Reason == "" && s.sinceTransition(p) >= patience:
 			// It shows no error, and so may be waiting for a quorum that includes this pod.
 		default:
 			return Step{WaitsFor: s.awaitAvailable(other).WaitsFor, RetryAfter: Recheck}
@@ -103,14 +109,30 @@ func (s state) unstick(i int) Step {
 	}
 	strategy := s.set.Spec.UpdateStrategy
 	switch {
-	case !hopeless && s.sinceTransition(pod) < patience+timeToStart(pod):
+	case (!explained || !cause.Hopeless) && s.sinceTransition(pod) < patience+timeToStart(pod):
 		return Step{WaitsFor: s.awaitAvailable(i).WaitsFor, RetryAfter: Recheck}
+	case !idle && !explained && !canAsk && !s.isFailedTrial(pod):
+		return Step{WaitsFor: "pod " + pod.Name + " is not ready, but may be recovering: if it is not, delete it, or let ReplaceOptions.Allow decide", RetryAfter: Recheck}
 	case strategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && strategy.RollingUpdate == nil &&
 		pod.Labels[appsv1.StatefulSetRevisionLabel] == s.set.Status.CurrentRevision && i < int(s.set.Status.CurrentReplicas)-1:
 		// Without a partition, the controller takes the count of old pods for one.
 		return Step{WaitsFor: "pod " + pod.Name + " is stuck, and would come back at its old revision: set spec.updateStrategy.rollingUpdate.partition to 0"}
 	}
-	return Step{Pods: []*corev1.Pod{pod}, Stuck: true}
+	return Step{Pods: []*corev1.Pod{pod}, Stuck: true, Idle: idle}
+}
+
+// isFailedTrial reports whether pod has never been ready, on a revision that shows no sign of working, while other pods serve.
+func (s state) isFailedTrial(pod *corev1.Pod) bool {
+	const firstReport = 5 * time.Second // the kubelet stamps the start and the first conditions together
+	revision, served := pod.Labels[appsv1.StatefulSetRevisionLabel], false
+	for _, other := range s.pods {
+		if podcause.IsReady(other) && other.Labels[appsv1.StatefulSetRevisionLabel] == revision {
+			return false
+		}
+		served = served || podcause.IsReady(other)
+	}
+	start := pod.Status.StartTime
+	return served && revision != s.set.Status.CurrentRevision && start != nil && s.now.Sub(start.Time)-s.sinceTransition(pod) <= firstReport
 }
 
 // awaitAvailable returns the zero Step if the pod at i is available.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 
@@ -231,4 +234,48 @@ func TestExplainNamesAnAddedClaimTemplate(t *testing.T) {
 	}
 	s.awaitImages("db:2", "db:2", "db:2")
 	assert.Empty(t, explain().Causes)
+}
+
+// unreadySince waits until the pod runs and is not ready, and then dates its start and its last transition back.
+func (s *site) unreadySince(name string, started, unready time.Duration) {
+	s.t.Helper()
+	eventually(s.t, func(c *assert.CollectT) {
+		pod := get(c, s.t.Context(), s.pods, name)
+		at := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionFalse
+		})
+		require.GreaterOrEqual(c, at, 0)
+		pod.Status.StartTime, pod.Status.Conditions[at].LastTransitionTime = &metav1.Time{Time: time.Now().Add(-started)}, metav1.NewTime(time.Now().Add(-unready))
+		_, err := s.pods.UpdateStatus(s.t.Context(), pod, metav1.UpdateOptions{})
+		require.NoError(c, err)
+	})
+}
+
+func TestARevisionThatRunsButWasNeverReadyIsReplacedByItsFix(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.start()
+	s.wantImage("unready:2")
+	s.apply(ours, apply.Updated)
+	s.unreadySince("db-2", time.Hour, time.Hour)
+	s.wantImage("db:3")
+	s.apply(ours, apply.Updated)
+	assert.Equal(t, []string{"db-2"}, s.replaceAll(rollout.ReplaceOptions{}))
+	s.awaitImages("db:3", "db:3", "db:3")
+}
+
+func TestAPodThatMayBeRecoveringGoesOnlyIfAllowSaysSo(t *testing.T) {
+	t.Parallel()
+	s := outdatedSite(t, "db:2")
+	_, err := s.pods.Patch(t.Context(), "db-1", types.JSONPatchType, []byte(`[{"op":"replace","path":"/spec/containers/0/image","value":"unready:1"}]`), metav1.PatchOptions{})
+	require.NoError(t, err)
+	s.unreadySince("db-1", 2*time.Hour, time.Hour)
+	replaying := rollout.ReplaceOptions{Allow: func(context.Context, *corev1.Pod) error { return errors.New("replaying") }}
+	for saying, opts := range map[string]rollout.ReplaceOptions{"may be recovering: if it is not, delete it": {}, "pod db-1 may not go yet: replaying": replaying} {
+		result, err := rollout.ReplaceNext(t.Context(), cluster.Client, s.live(), opts)
+		require.NoError(t, err)
+		require.Nil(t, result.Pod)
+		assert.Contains(t, result.Status.Message, saying)
+	}
+	assert.Equal(t, []string{"db-1", "db-2", "db-0"}, s.replaceAll(rollout.ReplaceOptions{Allow: func(context.Context, *corev1.Pod) error { return nil }}))
 }
