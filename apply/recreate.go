@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -68,7 +69,7 @@ func (c *call) claimChange(ctx context.Context, old *plan.Live, refused *refusal
 	}
 	if !c.opts.GrowClaims {
 		if change, _ := recreate.CompareClaims(old, c.desired.ReplacementFor(old)); len(change.Sizes) > 0 && !c.opts.Recreate {
-			return none, fmt.Errorf("%w; apply.Options.GrowClaims lets a claim template grow", refused)
+			return none, fmt.Errorf("%w; apply.Options.GrowClaims lets a claim template grow; a bundle lacks that, so there resize each claim yourself and set Recreate", refused)
 		}
 		return none, nil
 	}
@@ -84,21 +85,21 @@ func (c *call) claimChange(ctx context.Context, old *plan.Live, refused *refusal
 }
 
 // mayHaveBackup reports whether an object that is absent, or that someone else has created, is worth the read that looks for its backup.
-// A caller may set Recreate only for the call that needs it, so this also holds wherever a create without the backup would lose data or pods.
+// The options do not tell, since a caller may set Recreate only for the call that needs it. Only a caller that labels its backups knows.
 func (c *call) mayHaveBackup() bool {
-	return !c.hook.NeverExisted &&
-		(c.opts.Recreate || len(c.opts.Initial)+len(c.opts.IfAbsent) > 0 || c.desired.LeavesReplicas() || c.desired.Is("StatefulSet.apps"))
+	return !c.hook.NeverExisted && (c.hook.BackupLabels == nil || c.opts.Recreate || len(c.opts.Initial)+len(c.opts.IfAbsent) > 0)
 }
 
-// recreator connects package recreate to the Secrets, claims and pods of the object's namespace, as far as the client reaches them.
+// recreator connects package recreate to the Secrets, claims, pods and revisions of the object's namespace, as far as the client reaches them.
 func (c *call) recreator() *recreate.Recreator {
 	r := &recreate.Recreator{Writer: &c.writer, Desired: c.desired, BackupLabels: c.hook.BackupLabels}
 	namespace := cmp.Or(c.route.namespace, c.hook.Namespace)
 	if cluster := c.otherKinds(); cluster != nil && namespace != "" {
-		r.Secrets = routeOf(cluster.Client(coreExample("Secret"), namespace)).server
-		r.Claims = routeOf(cluster.Client(coreExample("PersistentVolumeClaim"), namespace)).server
+		r.Secrets = routeOf(cluster.Client(exampleOf("v1", "Secret"), namespace)).server
+		r.Claims = routeOf(cluster.Client(exampleOf("v1", "PersistentVolumeClaim"), namespace)).server
+		r.Revisions = routeOf(cluster.Client(exampleOf("apps/v1", "ControllerRevision"), namespace)).server
 		r.List = func(ctx context.Context, kind string, selector labels.Selector) (all []object.Object, _ error) {
-			objects, err := cluster.List(ctx, coreExample(kind), namespace, selector)
+			objects, err := cluster.List(ctx, exampleOf("v1", kind), namespace, selector)
 			for _, obj := range objects {
 				all = append(all, obj)
 			}
@@ -125,11 +126,12 @@ func (c *call) otherKinds() Cluster {
 	for _, kind := range []string{"Secret", "PersistentVolumeClaim", "Pod"} {
 		mapper.Add(corev1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeNamespace)
 	}
+	mapper.Add(appsv1.SchemeGroupVersion.WithKind("ControllerRevision"), meta.RESTScopeNamespace)
 	cluster, _ := NewCluster(client, mapper, ClusterOptions{}) // nil without a client
 	return cluster
 }
 
-// coreExample is unstructured, since the Cluster's scheme need not know the Go type.
-func coreExample(kind string) Object {
-	return &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": kind}}
+// exampleOf is unstructured, since the Cluster's scheme need not know the Go type.
+func exampleOf(apiVersion, kind string) Object {
+	return &unstructured.Unstructured{Object: map[string]any{"apiVersion": apiVersion, "kind": kind}}
 }

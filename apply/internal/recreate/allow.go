@@ -75,13 +75,13 @@ func takesDependents(desired plan.Desired) bool {
 	}, desired.Is)
 }
 
-// checkClaims returns an error if a claim would go with the old object. It needs the right to list claims, and passes without it.
+// checkClaims returns an error if a claim would go with the old object. Without the right to list claims, it passes only one that mounts none.
 func (r *Recreator) checkClaims(ctx context.Context) error {
-	if r.Claims == nil || !takesDependents(r.Desired) || r.Desired.Is("Pod") || !fakes.FromRealServer(r.old.Object) {
+	if !takesDependents(r.Desired) || r.Desired.Is("Pod") || !fakes.FromRealServer(r.old.Object) {
 		return nil
 	}
-	claims, err := r.List(ctx, "PersistentVolumeClaim", nil)
-	if err != nil && !apierrors.IsForbidden(err) {
+	claims, err := r.listClaims(ctx)
+	if err != nil && (mountsClaim(r.old.Content["spec"]) || !apierrors.IsForbidden(err) && !errors.Is(err, errNoClaims)) {
 		return fmt.Errorf("not recreated, since the claims that it may own could not be listed: %w", err)
 	}
 	for _, claim := range claims {
@@ -90,4 +90,11 @@ func (r *Recreator) checkClaims(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// mountsClaim searches the whole of a spec, since each kind has its pod template in another place.
+func mountsClaim(value any) bool {
+	fields, _ := value.(map[string]any)
+	items, _ := value.([]any)
+	return fields["persistentVolumeClaim"] != nil || slices.ContainsFunc(slices.AppendSeq(slices.Clip(items), maps.Values(fields)), mountsClaim)
 }

@@ -11,9 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/oarlock-go/oarlock/apply/internal/deletion"
@@ -31,8 +33,15 @@ const (
 	BackupPrefix = "oarlock-backup-v1-"
 	backupType   = "oarlock-go.github.io/backup"
 	backupKey    = "object"
-	growthKey    = "growth"
+	setKey       = "statefulSet"
 )
+
+// setState is what the backup holds besides an old StatefulSet.
+type setState struct {
+	Sizes           map[string]resource.Quantity `json:"sizes,omitempty"`           // of the claim templates that grow, by name
+	CurrentTemplate map[string]any               `json:"currentTemplate,omitempty"` // of the pods that a partition holds back
+	OwnedClaims     []types.UID                  `json:"ownedClaims,omitempty"`     // those that the new set must be made the owner of
+}
 
 var errNoSecrets = errors.New("the client reaches none: use a clientset or apply.ClientFor, and for a cluster-scoped object a bundle")
 
@@ -61,9 +70,9 @@ func (r *Recreator) storeBackup(ctx context.Context, backups *server.Server) (ob
 		return nil, err
 	}
 	values := map[string]any{backupKey: base64.StdEncoding.EncodeToString(data)}
-	if r.growth != nil {
-		data, _ = json.Marshal(r.growth) // strings and quantities always encode
-		values[growthKey] = base64.StdEncoding.EncodeToString(data)
+	if r.Desired.Is("StatefulSet.apps") {
+		data, _ = json.Marshal(r.set) // it holds only what the server has sent as JSON
+		values[setKey] = base64.StdEncoding.EncodeToString(data)
 	}
 	secret := &unstructured.Unstructured{Object: map[string]any{"type": backupType, "data": values}}
 	secret.SetGroupVersionKind(backups.GVK)
@@ -107,6 +116,7 @@ func (r *Recreator) rehearseBackup(ctx context.Context) error {
 
 // loadBackup returns the object that the backup holds, or nil if there is no backup.
 func (r *Recreator) loadBackup(ctx context.Context) (*plan.Live, error) {
+	r.set = setState{}
 	if r.Secrets == nil {
 		return nil, nil
 	}
@@ -119,7 +129,7 @@ func (r *Recreator) loadBackup(ctx context.Context) (*plan.Live, error) {
 		return nil, fmt.Errorf("look for its backup: %w", absence.Doubt(err))
 	}
 	r.saved = secret
-	old, err := r.decodeBackup(secret)
+	old, err := r.decodeBackup(secret, &r.set)
 	if err != nil { // which may quote a value
 		return nil, fmt.Errorf("its backup, the Secret %s, holds no %s of this name and version; delete it to start afresh", secret.GetName(), r.Desired.GVK.Kind)
 	}
@@ -130,7 +140,7 @@ func (r *Recreator) loadBackup(ctx context.Context) (*plan.Live, error) {
 	return live, err
 }
 
-func (r *Recreator) decodeBackup(secret object.Object) (object.Object, error) {
+func (r *Recreator) decodeBackup(secret object.Object, set *setState) (object.Object, error) {
 	typed, err := encode.Convert(secret, new(corev1.Secret), nil)
 	if err != nil {
 		return nil, err
@@ -141,8 +151,8 @@ func (r *Recreator) decodeBackup(secret object.Object) (object.Object, error) {
 	}
 	// An owner that has let go of the backup is gone, and a reference to it would have the new object collected.
 	old.SetOwnerReferences(slices.DeleteFunc(old.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return !isOwnedBy(secret, ref.UID) }))
-	if data := typed.Data[growthKey]; data != nil {
-		if err := json.Unmarshal(data, &r.growth); err != nil {
+	if data := typed.Data[setKey]; data != nil {
+		if err := json.Unmarshal(data, set); err != nil {
 			return nil, err
 		}
 	}
@@ -159,38 +169,22 @@ func (r *Recreator) Supersede(ctx context.Context, live *plan.Live) error {
 	if !r.Desired.KeepsInitialValues(old, live) {
 		return fmt.Errorf("%w while a recreation was unfinished; delete it to get the earlier values back, or the Secret %s to keep these", errOtherValues, r.saved.GetName())
 	}
-	return r.deleteBackup(ctx)
+	return r.deleteBackup(ctx, false)
 }
 
 // deleteBackup deletes the backup that was stored or loaded, but not one that a later attempt has put in its place.
-func (r *Recreator) deleteBackup(ctx context.Context) error {
-	_, err := r.deleteSaved(ctx)
-	return err
-}
-
-// deleteSpentBackup is deleteBackup once obj no longer needs it. If obj has replaced the old
-// object, it also deletes a backup of the old one that a slower process has stored meanwhile.
-func (r *Recreator) deleteSpentBackup(ctx context.Context, obj object.Object) error {
-	storedAgain, err := r.deleteSaved(ctx)
-	if !storedAgain || r.old == nil || r.old.Object.GetUID() == obj.GetUID() {
-		return err
-	}
-	slower := Recreator{Writer: r.Writer, Desired: r.Desired, Secrets: r.Secrets}
-	old, err := slower.loadBackup(ctx)
-	if old == nil || old.Object.GetUID() != r.old.Object.GetUID() {
-		return err
-	}
-	return slower.deleteBackup(ctx)
-}
-
-func (r *Recreator) deleteSaved(ctx context.Context) (storedAgain bool, _ error) {
+// Once the old object is replaced, it also deletes a backup of that object which a slower process has stored meanwhile.
+func (r *Recreator) deleteBackup(ctx context.Context, replaced bool) error {
 	if r.saved == nil {
-		return false, nil
+		return nil
 	}
-	_, err := deletion.Exactly(ctx, r.Secrets, r.saved, metav1.DeleteOptions{})
-	if err != nil && !apierrors.IsConflict(err) {
-		return false, fmt.Errorf("delete its backup, the Secret %s: %w", r.saved.GetName(), err)
+	isSpent := func(secret object.Object) bool {
+		old, err := r.decodeBackup(secret, new(setState))
+		return secret.GetResourceVersion() == r.saved.GetResourceVersion() || replaced && err == nil && old.GetUID() == r.old.Object.GetUID()
+	}
+	if _, err := deletion.If(ctx, r.Secrets, r.saved.GetName(), isSpent, metav1.DeleteOptions{}); err != nil {
+		return fmt.Errorf("delete its backup, the Secret %s: %w", r.saved.GetName(), err)
 	}
 	r.saved = nil
-	return err != nil, nil
+	return nil
 }

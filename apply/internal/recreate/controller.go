@@ -27,7 +27,7 @@ import (
 var errUnobserved = errors.New("the StatefulSet controller has not yet seen the set")
 
 // await reads the set until check no longer gives a transient error.
-func (r *Recreator) await(ctx context.Context, check func(context.Context, *appsv1.StatefulSet) error) (set *appsv1.StatefulSet, obj object.Object, _ error) {
+func (r *Recreator) await(ctx context.Context, check func(context.Context, *appsv1.StatefulSet) error) (obj object.Object, _ error) {
 	budget := retry.Budget{Limit: server.StepTimeout, MaxDelay: time.Second}
 	err := budget.DoWithContext(ctx, func(ctx context.Context) (err error) {
 		if obj, err = r.Server.Get(ctx); r.Server.IsObjectNotFound(err) {
@@ -35,12 +35,9 @@ func (r *Recreator) await(ctx context.Context, check func(context.Context, *apps
 		} else if err != nil {
 			return err
 		}
-		if set, err = asStatefulSet(obj); err != nil {
-			return err
-		}
-		return check(ctx, set)
+		return check(ctx, asStatefulSet(obj))
 	})
-	return set, obj, err
+	return obj, err
 }
 
 // observed is a check that the set's status is about that generation or a later one.
@@ -80,9 +77,9 @@ func (r *Recreator) adopted(ctx context.Context, set *appsv1.StatefulSet) error 
 	return err
 }
 
-// deletesClaims reports whether the old object is a StatefulSet whose claims go with it.
-func (r *Recreator) deletesClaims() bool {
-	policy, _, _ := unstructured.NestedString(r.old.Content, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+// deletesClaims reports whether content is that of a StatefulSet whose claims go with it.
+func (r *Recreator) deletesClaims(content map[string]any) bool {
+	policy, _, _ := unstructured.NestedString(content, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
 	return policy == "Delete" && r.Desired.Is("StatefulSet.apps") && fakes.FromRealServer(r.old.Object)
 }
 
@@ -90,7 +87,7 @@ func (r *Recreator) deletesClaims() bool {
 // "whenDeleted: Delete": a controller that is creating a pod gives that pod's claims their reference back, and the
 // garbage collector then deletes them. So the controller must first have seen "Retain". The backup has the real policy.
 func (r *Recreator) retainClaims(ctx context.Context) (*plan.Live, error) {
-	if !r.deletesClaims() {
+	if !r.deletesClaims(r.old.Content) {
 		return r.old, nil
 	}
 	obj, err := r.setWhenDeleted(ctx, r.old.Object, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
@@ -99,7 +96,7 @@ func (r *Recreator) retainClaims(ctx context.Context) (*plan.Live, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if _, _, err := r.await(ctx, observed(obj.GetGeneration())); err != nil {
+	if _, err := r.await(ctx, observed(obj.GetGeneration())); err != nil {
 		return nil, fmt.Errorf("not recreated, since its claims are not yet safe from the garbage collector: %w", err)
 	}
 	return plan.NewLive(obj, r.Manager)
@@ -112,29 +109,4 @@ func (r *Recreator) setWhenDeleted(ctx context.Context, obj object.Object, polic
 		"spec":     map[string]any{"persistentVolumeClaimRetentionPolicy": map[string]any{"whenDeleted": string(policy)}},
 	}, "", obj.GetResourceVersion())
 	return r.Server.Patch(ctx, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: ownership.Recreator})
-}
-
-// restoreRevision gives the new set the old one's current revision, at which the pods below a partition are created. It fails
-// until the controller has answered with that revision, because a pass that had begun earlier overwrites the status.
-func (r *Recreator) restoreRevision(ctx context.Context, set *appsv1.StatefulSet) error {
-	const maxPatches = 5 // the controller rightly moves on if the rollout is over, or the revision is gone
-	switch wanted := r.growth.CurrentRevision; {
-	case wanted == "":
-		return nil
-	case set.Status.CurrentRevision != wanted && r.statusPatches < maxPatches:
-		if err := r.patchCurrentRevision(ctx, false); err != nil {
-			return err
-		}
-		r.statusPatches++
-	case set.Status.ObservedGeneration >= set.Generation:
-		return nil
-	}
-	return errUnobserved
-}
-
-// patchCurrentRevision also resets observedGeneration, which makes the controller answer.
-func (r *Recreator) patchCurrentRevision(ctx context.Context, dryRun bool) error {
-	patch := map[string]any{"status": map[string]any{"currentRevision": r.growth.CurrentRevision, "observedGeneration": int64(0)}}
-	_, err := r.Server.Patch(ctx, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: ownership.Recreator, DryRun: server.DryRun(dryRun)}, "status")
-	return err
 }

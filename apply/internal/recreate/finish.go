@@ -1,7 +1,6 @@
 package recreate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,7 +50,7 @@ func (r *Recreator) Finish(ctx context.Context, obj object.Object) (_ object.Obj
 	if stageOf(obj) == growing && r.old != nil && r.old.Object.GetUID() == obj.GetUID() {
 		return obj, nil // another process has since begun to replace it, and needs that backup
 	}
-	if r.growth != nil || isOld(obj) {
+	if r.grows() || isOld(obj) {
 		return r.finish(ctx, obj, r.oldFields)
 	}
 	// What was desired then is not known. It is whatever the create set that was nobody else's.
@@ -75,7 +74,7 @@ func (r *Recreator) abandon(ctx context.Context, afterRace bool) {
 	switch obj, err := r.Server.Get(ctx); {
 	case err != nil || obj.GetDeletionTimestamp() != nil:
 	case !IsUnfinished(obj), obj.GetUID() != r.old.Object.GetUID() && (stageOf(obj) == done || stageOf(obj) == growing):
-		_ = r.deleteBackup(ctx) // a faster process may have deleted the backup before this one stored it again
+		_ = r.deleteBackup(ctx, false) // a faster process may have deleted the backup before this one stored it again
 	case !afterRace:
 		_, _ = r.Finish(ctx, obj)
 	}
@@ -95,7 +94,7 @@ func (r *Recreator) finish(ctx context.Context, obj object.Object, ours func(cre
 		case gone && wasOld:
 			return nil // another process is replacing it, and needs the backup
 		case gone:
-			return r.deleteBackup(ctx)
+			return r.deleteBackup(ctx, false)
 		case err != nil:
 			return err
 		}
@@ -117,12 +116,20 @@ func (r *Recreator) finish(ctx context.Context, obj object.Object, ours func(cre
 }
 
 func (r *Recreator) finishOnce(ctx context.Context, obj object.Object, ours func(created *plan.Live) fieldset.Set) (_ object.Object, err error) {
-	if stageOf(obj) == retaining {
-		if obj, err = r.setWhenDeleted(ctx, obj, appsv1.DeletePersistentVolumeClaimRetentionPolicyType); err != nil {
-			return nil, err
-		}
+	stage := stageOf(obj)
+	switch {
+	case stage == retaining:
+		obj, err = r.setWhenDeleted(ctx, obj, appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
+	case stage == created && r.old != nil:
+		obj, err = r.release(ctx, obj)
+	}
+	if err != nil {
+		return nil, err
 	}
 	live, err := plan.NewLive(obj, r.Manager)
+	if err == nil && stage == created {
+		err = r.ownClaims(ctx, live, false)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -130,15 +137,7 @@ func (r *Recreator) finishOnce(ctx context.Context, obj object.Object, ours func
 	if r.old != nil && (IsReplacement(obj) || !IsUnfinished(obj)) && (r.shared || fieldset.Of(live.Entries, ownership.IsRecreator) != nil) {
 		entries = live.Restored(r.Desired.GVK, ours(live), ownership.Unchanged(r.old.Entries, r.old.Content, live.Content))
 	}
-	stage := stageOf(obj)
-	if stage == created && r.growth != nil {
-		set, err := asStatefulSet(obj)
-		if err != nil {
-			return nil, err
-		}
-		if err := cmp.Or(r.restoreRevision(ctx, set), r.restoreReferences(ctx, set)); err != nil {
-			return nil, err
-		}
+	if stage == created && r.grows() {
 		stage = growing
 	} else if stage != "" && stage != growing {
 		stage = done
@@ -147,7 +146,7 @@ func (r *Recreator) finishOnce(ctx context.Context, obj object.Object, ours func
 	if obj, err = r.annotate(ctx, obj, stage, entries); err != nil {
 		return nil, err
 	}
-	if err := r.deleteSpentBackup(ctx, obj); err != nil || stage == growing {
+	if err := r.deleteBackup(ctx, r.old != nil && r.old.Object.GetUID() != obj.GetUID()); err != nil || stage == growing {
 		return obj, err
 	}
 	return r.annotate(ctx, obj, "", nil)

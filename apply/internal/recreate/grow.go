@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oarlock-go/oarlock/apply/internal/claims"
-	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/plan"
 	"github.com/oarlock-go/oarlock/apply/internal/refusal"
 	"github.com/oarlock-go/oarlock/apply/internal/server"
@@ -21,20 +18,9 @@ import (
 	"github.com/oarlock-go/oarlock/internal/object"
 )
 
-// growth is what the backup holds besides the old set when its claims grow. It is a stored format.
-type growth struct {
-	Sizes           map[string]resource.Quantity `json:"sizes"`                     // by claim template
-	CurrentRevision string                       `json:"currentRevision,omitempty"` // set only if a partition depends on it
-	OwnedClaims     []types.UID                  `json:"ownedClaims,omitempty"`     // those with a reference to the old set
-}
-
 // CompareClaims compares the claim templates of old with those of the StatefulSet body.
 func CompareClaims(old *plan.Live, body map[string]any) (claims.Change, error) {
-	before, after, err := statefulSets(old, body)
-	if err != nil {
-		return claims.Change{}, err
-	}
-	return claims.Compare(before.Spec.VolumeClaimTemplates, after.Spec.VolumeClaimTemplates)
+	return claims.Compare(asStatefulSet(old.Object).Spec.VolumeClaimTemplates, decodeStatefulSet(body).Spec.VolumeClaimTemplates)
 }
 
 // Admitted returns body with what defaults and admission would add to it, if it took the place of old.
@@ -48,7 +34,7 @@ func (r *Recreator) Admitted(ctx context.Context, old *plan.Live, body map[strin
 // Grow gives the claims of the StatefulSet old those sizes, and replaces it by a copy that differs in nothing else, so
 // that no pod restarts. An ordinary update then brings the rest of the desired object.
 func (r *Recreator) Grow(ctx context.Context, old *plan.Live, sizes map[string]resource.Quantity) (none write.Outcome, _ error) {
-	r.old, r.growth = old, &growth{Sizes: sizes}
+	r.old, r.set.Sizes = old, sizes
 	r.prepareCopy()
 	own, err := r.rehearseGrowth(ctx)
 	if err != nil {
@@ -79,36 +65,24 @@ func (r *Recreator) prepareCopy() {
 	for _, item := range items {
 		template, _ := item.(map[string]any)
 		name, _, _ := unstructured.NestedString(template, "metadata", "name")
-		if size, grows := r.growth.Sizes[name]; grows && template != nil {
+		if size, grows := r.set.Sizes[name]; grows && template != nil {
 			_ = unstructured.SetNestedField(template, size.String(), "spec", "resources", "requests", "storage") // the server has validated the template
 		}
 	}
-	r.body, r.keeps = set.Object, true
+	r.body, r.keeps, r.isCopy = set.Object, true, true
 }
 
-// rehearseGrowth completes r.growth, asks the server about every later step, and returns the set's claims.
+func (r *Recreator) grows() bool { return len(r.set.Sizes) > 0 }
+
+// rehearseGrowth asks the server about every later step, and returns the set's claims.
 func (r *Recreator) rehearseGrowth(ctx context.Context) ([]claims.Claim, error) {
-	before, after, err := statefulSets(r.old, r.body)
+	all, err := r.listClaims(ctx)
 	if err != nil {
 		return nil, err
 	}
-	own, err := r.claimsOf(ctx, after)
-	if err != nil {
+	own := claims.Of(decodeStatefulSet(r.body), all)
+	if err := cmp.Or(r.resize(ctx, own, true), r.noteCurrentTemplate(ctx)); err != nil {
 		return nil, err
-	}
-	for _, claim := range own {
-		if isOwnedBy(claim, before.UID) {
-			r.growth.OwnedClaims = append(r.growth.OwnedClaims, claim.UID)
-		}
-	}
-	if err := r.resize(ctx, own, true); err != nil {
-		return nil, err
-	}
-	if (hasPartition(r.body) || hasPartition(r.Desired.Body)) && before.Status.CurrentRevision != "" {
-		r.growth.CurrentRevision = before.Status.CurrentRevision
-		if err := r.patchCurrentRevision(ctx, true); err != nil {
-			return nil, fmt.Errorf("its partition needs the status to be carried over: %w", err)
-		}
 	}
 	if changes, err := r.changesPods(ctx); err != nil || changes {
 		return nil, cmp.Or(err, errors.New("admission gives a new set another pod template, so its pods would restart; first make that change in a call of its own"))
@@ -139,12 +113,12 @@ func (r *Recreator) updateCopy(ctx context.Context) (write.Outcome, error) {
 func (r *Recreator) finishGrowth(ctx context.Context, obj object.Object) (object.Object, error) {
 	finished, err := server.RetryRaces(ctx, func() (object.Object, error) {
 		// Once the controller has seen the new set, it is done with the old one.
-		set, now, err := r.await(ctx, observed(1))
+		now, err := r.await(ctx, observed(1))
 		if err != nil || now.GetUID() != obj.GetUID() || stageOf(now) != growing {
 			return now, err
 		}
-		own, err := r.claimsOf(ctx, set)
-		if err = cmp.Or(err, r.resize(ctx, own, false)); err != nil {
+		all, err := r.listClaims(ctx)
+		if err = cmp.Or(err, r.resize(ctx, claims.Of(asStatefulSet(now), all), false)); err != nil {
 			return nil, err
 		}
 		return r.annotate(ctx, now, "", nil)
@@ -153,8 +127,4 @@ func (r *Recreator) finishGrowth(ctx context.Context, obj object.Object) (object
 		return nil, refusal.Final(fmt.Errorf("the set has its new sizes, but its claims are left for the next call to finish: %w", err))
 	}
 	return finished, nil
-}
-
-func asStatefulSet(obj object.Object) (*appsv1.StatefulSet, error) {
-	return encode.Convert(obj, new(appsv1.StatefulSet), nil)
 }

@@ -1,6 +1,7 @@
 package recreate
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -20,7 +21,7 @@ import (
 	"github.com/oarlock-go/oarlock/apply/internal/refusal"
 	"github.com/oarlock-go/oarlock/apply/internal/server"
 	"github.com/oarlock-go/oarlock/internal/absence"
-	"github.com/oarlock-go/oarlock/internal/fakes"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // checkClusterIPs makes sure that the addresses of the new Service are free, or are the old one's.
@@ -82,9 +83,9 @@ func clusterIPs(service map[string]any) []string {
 
 // checkPodsCanFollow returns an error if the pods of old, which stay, could not be run by the StatefulSet body.
 func checkPodsCanFollow(body map[string]any, old *plan.Live) error {
-	before, after, err := statefulSets(old, body)
-	if err != nil || !hasPods(before) {
-		return err
+	before, after := asStatefulSet(old.Object), decodeStatefulSet(body)
+	if !hasPods(before) {
+		return nil
 	}
 	const advice = "; delete the set and its pods yourself, or scale it to 0 first"
 	for _, template := range after.Spec.VolumeClaimTemplates {
@@ -104,57 +105,38 @@ func checkPodsCanFollow(body map[string]any, old *plan.Live) error {
 	return nil
 }
 
-// checkPartition returns an error if a partition is to hold pods at an earlier revision. A new
-// StatefulSet takes its own template for the current revision, so they would restart with that.
-func (r *Recreator) checkPartition(ctx context.Context) error {
-	if !hasPartition(r.body) || !r.Desired.Is("StatefulSet.apps") || !fakes.FromRealServer(r.old.Object) {
-		return nil
-	}
-	before, err := asStatefulSet(r.old.Object)
-	if err != nil || !hasPods(before) {
-		return err
-	}
-	atRest := before.Status.ObservedGeneration == before.Generation && before.Status.CurrentRevision == before.Status.UpdateRevision
-	if changes, err := r.changesPods(ctx); err != nil || atRest && !changes {
-		return err
-	}
-	return errors.New("not recreated, since the pods below its partition would restart with the new template; finish that rollout in a call of its own")
-}
-
 // changesPods reports whether the old StatefulSet has pods, and the new one would be stored with another template for them.
 func (r *Recreator) changesPods(ctx context.Context) (bool, error) {
 	admitted, err := r.Admitted(ctx, r.old, r.body)
 	if admitted == nil {
 		return false, err
 	}
-	before, after, err := statefulSets(r.old, admitted)
-	return err == nil && hasPods(before) && !equality.Semantic.DeepEqual(before.Spec.Template, after.Spec.Template), err
-}
-
-func hasPartition(set map[string]any) bool {
-	partition, _, _ := unstructured.NestedInt64(set, "spec", "updateStrategy", "rollingUpdate", "partition")
-	return partition > 0
+	before := asStatefulSet(r.old.Object)
+	return hasPods(before) && !equality.Semantic.DeepEqual(before.Spec.Template, decodeStatefulSet(admitted).Spec.Template), err
 }
 
 // warning says so if the new object is a StatefulSet whose existing claims do not follow its templates.
 func (r *Recreator) warning() string {
-	if !r.Desired.Is("StatefulSet.apps") || r.growth != nil {
+	if !r.Desired.Is("StatefulSet.apps") || r.isCopy {
 		return ""
 	}
 	switch change, err := CompareClaims(r.old, r.body); {
 	case err != nil:
 		return fmt.Sprintf("existing claims stay as they are, although %v", err)
 	case len(change.Sizes) > 0:
-		return "only new claims get the new size; apply.Options.GrowClaims would have grown the existing ones"
+		return "only new claims get the new size; resize the existing ones yourself"
 	}
 	return ""
 }
 
-func statefulSets(old *plan.Live, body map[string]any) (before, after *appsv1.StatefulSet, err error) {
-	if before, err = asStatefulSet(old.Object); err == nil {
-		after, err = encode.Into(before, body)
-	}
-	return before, after, err
+func asStatefulSet(live object.Object) *appsv1.StatefulSet {
+	set, _ := encode.Convert(live, new(appsv1.StatefulSet), nil) // the server has validated it
+	return cmp.Or(set, new(appsv1.StatefulSet))
+}
+
+func decodeStatefulSet(body map[string]any) *appsv1.StatefulSet {
+	set, _ := encode.Into(new(appsv1.StatefulSet), body) // a dry run refuses one that is malformed
+	return set
 }
 
 func hasPods(set *appsv1.StatefulSet) bool {

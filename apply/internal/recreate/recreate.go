@@ -38,9 +38,9 @@ type Recreator struct {
 	Secrets server.Client
 	// BackupLabels, if set, gives the labels by which the caller finds a backup again.
 	BackupLabels func() (map[string]string, error)
-	// Claims and List reach that namespace too, and are nil if the client cannot.
-	Claims server.Client
-	List   func(_ context.Context, coreKind string, _ labels.Selector) ([]object.Object, error)
+	// Claims, Revisions and List reach that namespace too, and are nil if the client cannot.
+	Claims, Revisions server.Client
+	List              func(_ context.Context, coreKind string, _ labels.Selector) ([]object.Object, error)
 
 	old     *plan.Live
 	body    map[string]any    // the new object
@@ -48,9 +48,8 @@ type Recreator struct {
 	shared  bool              // it does not, but other writers own some of its fields too
 	removed ownership.Removed // what body lacks of other writers' fields
 	saved   object.Object     // the backup, once there is one
-
-	growth        *growth // set if body is a copy of old, with larger claim templates
-	statusPatches int     // how often growth.CurrentRevision has been written
+	isCopy  bool              // body is old, a StatefulSet, with at most larger claim templates
+	set     setState
 }
 
 // Replace deletes old and creates the desired object. From the delete on, it
@@ -81,16 +80,25 @@ func (r *Recreator) Resume(ctx context.Context) (outcome write.Outcome, err erro
 	if r.old, err = r.loadBackup(ctx); err != nil || r.old == nil || r.Admit(r.old.Object) != nil {
 		return outcome, err
 	}
-	if r.growth != nil {
+	if !r.grows() {
+		err = r.prepare(ctx)
+	}
+	// What is desired may have changed. If the pods cannot follow it, the old set comes back, and its update is refused as usual.
+	if r.grows() || r.Desired.Is("StatefulSet.apps") && (err != nil || checkPodsCanFollow(r.body, r.old) != nil || r.checkPartition(ctx) != nil) {
 		r.prepareCopy()
-	} else if err := r.prepare(ctx); err != nil {
+		err = nil
+	}
+	if err == nil {
+		r.keeps, outcome.Removed, outcome.Warning = true, r.removed, r.warning()
+		outcome.Object, err = r.create(ctx)
+	}
+	if err != nil {
 		return outcome, fmt.Errorf("create it from its backup, the Secret %s: %w", r.saved.GetName(), err)
 	}
-	r.keeps, outcome.Removed, outcome.Warning = true, r.removed, r.warning()
-	if outcome.Object, err = r.create(ctx); err != nil || r.Server.DryRun {
-		return outcome, err
+	if r.Server.DryRun {
+		return outcome, nil
 	}
-	if outcome.Object, err = r.finish(ctx, outcome.Object, r.desiredFields); err != nil || r.growth == nil {
+	if outcome.Object, err = r.finish(ctx, outcome.Object, r.desiredFields); err != nil || !r.isCopy {
 		return outcome, err
 	}
 	outcome, err = r.updateCopy(ctx)
@@ -124,12 +132,12 @@ func (r *Recreator) prepare(ctx context.Context) error {
 
 	ours, guide := r.Desired.ReplacementFor(r.old), r.old.All()
 	r.body = replacement(r.Desired, r.old)
-	r.keeps = len(fieldset.Extras(r.body, ours, guide)) > 0 || r.Desired.HasInitialValues(r.old) || r.deletesClaims()
-	r.shared = !r.keeps && otherWriters(r.old).Unchanged(r.old.Content, r.body) != nil && fakes.FromRealServer(r.old.Object)
 	if r.Desired.Is("Service") {
 		keepAllocated(r.body, r.old.Content)
 	}
 	extras := fieldset.Extras(r.body, ours, guide)
+	r.keeps = len(extras) > 0 || r.Desired.HasInitialValues(r.old) || r.deletesClaims(r.old.Content) || r.hasPartition(r.body)
+	r.shared = !r.keeps && otherWriters(r.old).Unchanged(r.old.Content, r.body) != nil && fakes.FromRealServer(r.old.Object)
 	if len(extras) == 0 || !fakes.FromRealServer(r.old.Object) {
 		return nil
 	}
@@ -142,9 +150,12 @@ func (r *Recreator) prepare(ctx context.Context) error {
 
 // rehearse asks the server about every later step that it can be asked about, so that a refusal comes before the first write.
 func (r *Recreator) rehearse(ctx context.Context) error {
+	if err := r.noteOwnedClaims(ctx); err != nil {
+		return fmt.Errorf("not recreated, since under whenDeleted: Delete the new set must own the claims left from a scale-down: %w", err)
+	}
 	if r.needsBackup() {
 		if err := r.rehearseBackup(ctx); err != nil {
-			return fmt.Errorf("not recreated, since its initial values and other writers' fields must first be backed up in a Secret: %w", err)
+			return fmt.Errorf("not recreated, since the values that it keeps must first be backed up in a Secret: %w", err)
 		}
 	}
 	if r.needsBackup() || r.Server.DryRun {
@@ -161,7 +172,7 @@ func (r *Recreator) rehearse(ctx context.Context) error {
 	case r.Desired.Is("Service"):
 		return r.checkClusterIPs(ctx)
 	case r.Desired.Is("StatefulSet.apps") && fakes.FromRealServer(r.old.Object):
-		if _, _, err := r.await(ctx, r.adopted); err != nil {
+		if _, err := r.await(ctx, r.adopted); err != nil {
 			return fmt.Errorf("not recreated, since that could cost a pod: %w", err)
 		}
 	}

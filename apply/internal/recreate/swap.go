@@ -8,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/oarlock-go/oarlock/apply/internal/deletion"
 	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
@@ -156,7 +155,7 @@ func (r *Recreator) create(ctx context.Context) (object.Object, error) {
 // asCreated returns content with the annotation that leads to the backup, if there is one.
 func (r *Recreator) asCreated(content map[string]any) map[string]any {
 	if r.saved != nil {
-		content = runtime.DeepCopyJSON(content)
+		content = r.held(content)
 		_ = unstructured.SetNestedField(content, created, "metadata", "annotations", annotation) // the server has validated the metadata
 	}
 	return content
@@ -232,7 +231,7 @@ func (r *Recreator) oldFields(*plan.Live) fieldset.Set { return r.old.Applied }
 
 // desiredFields returns the fields that the caller would own, had it created the new object by itself.
 func (r *Recreator) desiredFields(created *plan.Live) fieldset.Set {
-	if r.growth != nil {
+	if r.isCopy {
 		return r.oldFields(created)
 	}
 	return created.Shape(r.Desired.GVK, r.Desired.ReplacementFor(r.old))

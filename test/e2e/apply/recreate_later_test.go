@@ -1,18 +1,25 @@
 package apply_test
 
 import (
+	"net/http"
+	goruntime "runtime"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/test/controlplane"
 )
 
 // awaitUpdated waits until the set has three ready pods, of which that many are of its latest revision.
@@ -181,4 +188,67 @@ func TestAGoTypeThatIsNewerThanItsCRDIsRecreated(t *testing.T) {
 	_, err := apply.CreateOrUpdate(t.Context(), gizmos, desired, recreating)
 	assert.ErrorContains(t, err, "future")
 	assert.Equal(t, uid, mustGet(t, gizmos, "app").UID)
+}
+
+// killedInTheGap ends call's goroutine once the server has said that the object at that path is gone.
+func killedInTheGap(t *testing.T, path string, call func(kubernetes.Interface) error) {
+	client := kubernetes.NewForConfigOrDie(controlplane.Intercepted(cluster.Config, func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		response, err := next.RoundTrip(req)
+		if err == nil && response.StatusCode == http.StatusNotFound && strings.HasSuffix(req.URL.Path, path) {
+			_ = response.Body.Close()
+			goruntime.Goexit()
+		}
+		return response, err
+	}))
+	var process sync.WaitGroup
+	process.Go(func() { assert.Fail(t, "the process was not killed", "%v", call(client)) })
+	process.Wait()
+}
+
+func TestACallWithNoOptionFinishesARecreate(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	configMaps, desired := cluster.Client.CoreV1().ConfigMaps(ns), configMap(map[string]string{"v": "1"})
+	desired.Immutable = new(true)
+	mustApply(t, configMaps, desired, ours, apply.Created)
+	edit(t, configMaps, "app", `{"metadata":{"annotations":{"note":"theirs"}}}`)
+	desired.Data["v"] = "2"
+	killedInTheGap(t, "/configmaps/app", func(c kubernetes.Interface) error {
+		_, err := apply.CreateOrUpdate(t.Context(), c.CoreV1().ConfigMaps(ns), desired, recreating)
+		return err
+	})
+	assert.Equal(t, map[string]string{"note": "theirs"}, nextCall(t, configMaps, desired, ours).Annotations)
+}
+
+func TestAServiceKeepsItsNodePortThroughAKill(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	services, desired := cluster.Client.CoreV1().Services(ns), service(corev1.ServicePort{Port: 80})
+	desired.Spec.Type = corev1.ServiceTypeNodePort
+	port := mustApply(t, services, desired, ours, apply.Created).Object.Spec.Ports[0].NodePort
+	desired.Spec.ClusterIP = "127.96.0.43"
+	killedInTheGap(t, "/services/app", func(c kubernetes.Interface) error {
+		_, err := apply.CreateOrUpdate(t.Context(), c.CoreV1().Services(ns), desired, recreating)
+		return err
+	})
+	assert.Equal(t, port, nextCall(t, services, desired, recreating).Spec.Ports[0].NodePort)
+	assert.Equal(t, port, mustApply(t, services, desired, recreating, apply.Unchanged).Object.Spec.Ports[0].NodePort)
+}
+
+func TestAWorkloadThatMountsAClaimIsNotRecreatedOnADoubt(t *testing.T) {
+	t.Parallel()
+	user := cluster.NewUser(t, rbacv1.PolicyRule{APIGroups: []string{"batch"}, Resources: []string{"jobs"}, Verbs: []string{"get", "create", "patch", "delete"}})
+	jobs := kubernetes.NewForConfigOrDie(user.Config).BatchV1().Jobs(cluster.Namespace(t))
+	desired := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "app"}, Spec: batchv1.JobSpec{Suspend: new(true), Template: template()}}
+	pod := &desired.Spec.Template.Spec
+	pod.RestartPolicy = corev1.RestartPolicyNever
+	mustApply(t, jobs, desired, recreating, apply.Created)
+	pod.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+	mustApply(t, jobs, desired, recreating, apply.Recreated)
+
+	pod.Containers[0].Image = "app:2"
+	_, err := apply.CreateOrUpdate(t.Context(), jobs, desired, recreating)
+	require.ErrorContains(t, err, "the claims that it may own could not be listed")
+	user.Grant(t, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"persistentvolumeclaims"}, Verbs: []string{"list"}})
+	mustApply(t, jobs, desired, recreating, apply.Recreated)
 }

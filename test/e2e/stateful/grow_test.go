@@ -289,7 +289,7 @@ func TestWithoutGrowClaims(t *testing.T) {
 	assert.ErrorAs(t, err, new(*apply.ImmutableError))
 	assert.ErrorContains(t, err, "Options.GrowClaims")
 
-	recreating := apply.Options{FieldManager: "ours", Recreate: true}
+	recreating := recreating
 	result := s.apply(recreating, apply.Recreated)
 	assert.Equal(t, []string{"spec.volumeClaimTemplates"}, result.Changed)
 	assert.Contains(t, result.Warning, "only new claims get the new size")
@@ -348,13 +348,12 @@ func rule(group, resource string, verbs ...string) rbacv1.PolicyRule {
 func TestAGrowthNeedsTheDocumentedRightsAndAsksForThemFirst(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.wantPartition(1)
-	s.start()
+	s.startCanary()
 	s.wantSize("2Gi")
 	user := cluster.NewUser(t, rule("apps", "statefulsets", "get", "create", "patch"))
 	client := kubernetes.NewForConfigOrDie(user.Config)
 	for _, missing := range []rbacv1.PolicyRule{
-		rule("", "persistentvolumeclaims", "list"), rule("", "persistentvolumeclaims", "patch"), rule("apps", "statefulsets/status", "patch"),
+		rule("", "persistentvolumeclaims", "list"), rule("", "persistentvolumeclaims", "patch"), rule("apps", "controllerrevisions", "get"),
 		rule("", "secrets", "get", "create", "patch", "delete"), rule("apps", "statefulsets", "delete"),
 	} {
 		_, err := s.try(client, growing)

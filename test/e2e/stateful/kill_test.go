@@ -234,7 +234,7 @@ func (s *site) holdUpAPod(write registrationv1.OperationType, limit time.Duratio
 // After it has created a pod, the controller gives the pod's claims a reference to the set, even if that has gone since.
 func TestAPodThatIsBeingCreatedDuringTheDeleteKeepsItsClaim(t *testing.T) {
 	t.Parallel()
-	for name, opts := range map[string]apply.Options{"GrowClaims": growing, "Recreate": {FieldManager: "ours", Recreate: true}} {
+	for name, opts := range map[string]apply.Options{"GrowClaims": growing, "Recreate": recreating} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t)
@@ -262,7 +262,7 @@ func TestAPodThatIsBeingAdoptedOutlivesTheNextReplacement(t *testing.T) {
 	for _, readable := range []string{"pods", "configmaps"} {
 		t.Run("by a client that may list "+readable, func(t *testing.T) {
 			t.Parallel()
-			s, recreating := newSite(t), apply.Options{FieldManager: "ours", Recreate: true}
+			s := newSite(t)
 			user := cluster.NewUser(t, rule("apps", "statefulsets", "get", "create", "patch", "delete"), rule("", readable, "list"))
 			pods, _ := s.start()
 			s.holdUpAPod(registrationv1.Update, 6*time.Second, func() {
