@@ -182,7 +182,7 @@ func TestEveryForbiddenChangeIsImmutable(t *testing.T) {
 	} {
 		t.Run(tc.path, func(t *testing.T) {
 			from, to := manifest(t, tc.kind, tc.from), manifest(t, tc.kind, tc.to)
-			c := dynamicFor(t, cluster.Namespace(t), from)
+			c := clientFor(t, cluster.Namespace(t), from, to)
 			uid := mustApply(t, c, from, ours, apply.Created).Object.GetUID()
 
 			_, err := apply.CreateOrUpdate(t.Context(), c, to, ours)
