@@ -83,7 +83,7 @@ func TestAClaimStaysUnlessItMayAndCanGrow(t *testing.T) {
 		err, warning string
 		immutable    bool
 	}{
-		"no option":      {size: "2Gi", err: "Options.GrowClaims lets a claim template grow; a bundle lacks that", immutable: true},
+		"no option":      {size: "2Gi", err: "Options.GrowClaims", immutable: true},
 		"Recreate alone": {opts: apply.Options{Recreate: true}, size: "2Gi", warning: "only new claims"},
 		"a smaller size": {opts: apply.Options{GrowClaims: true, Recreate: true}, size: "1Mi", err: `"data" gets smaller`, immutable: true},
 		"not bound":      {opts: apply.Options{GrowClaims: true}, size: "2Gi", phase: corev1.ClaimPending, err: `data-db-0 of the template "data"`},

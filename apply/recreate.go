@@ -69,7 +69,7 @@ func (c *call) claimChange(ctx context.Context, old *plan.Live, refused *refusal
 	}
 	if !c.opts.GrowClaims {
 		if change, _ := recreate.CompareClaims(old, c.desired.ReplacementFor(old)); len(change.Sizes) > 0 && !c.opts.Recreate {
-			return none, fmt.Errorf("%w; apply.Options.GrowClaims lets a claim template grow; a bundle lacks that, so there resize each claim yourself and set Recreate", refused)
+			return none, fmt.Errorf("%w; Options.GrowClaims lets a claim template grow", refused)
 		}
 		return none, nil
 	}
