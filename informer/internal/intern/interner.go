@@ -8,7 +8,7 @@ import (
 )
 
 // The savings must be this many times the memory that they pay for, since the sizes of both are estimates.
-const margin = 2
+const margin = 3
 
 // An Interner remembers recent values, within Budget. Its zero value is ready, and it is safe for concurrent use.
 //

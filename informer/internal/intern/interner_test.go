@@ -147,6 +147,9 @@ func TestACacheIsNoLargerWithAnInternerThanWithout(t *testing.T) {
 				heapOf := func() int64 { runtime.GC(); return liveHeap() } // the second collection empties every sync.Pool
 				convert(t, new(intern.Interner), podOf("warms the caches of json and reflect", 0))
 				before := heapOf()
+				for last := before + 1; before < last; last, before = before, heapOf() { // an earlier Interner goes only after its cleanups
+					time.Sleep(10 * time.Millisecond)
+				}
 				plain := fill(nil)
 				without := heapOf() - before
 				runtime.KeepAlive(plain)

@@ -7,10 +7,10 @@ import (
 )
 
 const (
-	// enough is the saving above which a ledger leaves objects out. It pays for the largest table twice.
-	enough = 2 * margin * Budget
-	// A smaller value is not worth an entry, and a decoder may not have allocated it at all.
-	minUse = 32
+	// enough is the saving above which a ledger leaves objects out. It pays for the largest table, with room to fall.
+	enough = (margin + 2) * Budget
+	// A smaller value is not worth an entry.
+	minUse = 128
 
 	accountCost, useCost, valueCost = 200, 8, 20 // in bytes
 )
