@@ -85,9 +85,11 @@ func (c *call) claimChange(ctx context.Context, old *plan.Live, refused *refusal
 }
 
 // mayHaveBackup reports whether an object that is absent, or that someone else has created, is worth the read that looks for its backup.
-// The options do not tell, since a caller may set Recreate only for the call that needs it. Only a caller that labels its backups knows.
+// A caller may set Recreate only for the call that needs it, so this also holds wherever a create without the backup would lose data or pods.
+// It does not hold for every create, since whoever may write Secrets can forge a backup, and a refused read of one alarms auditors.
 func (c *call) mayHaveBackup() bool {
-	return !c.hook.NeverExisted && (c.hook.BackupLabels == nil || c.opts.Recreate || len(c.opts.Initial)+len(c.opts.IfAbsent) > 0)
+	return !c.hook.NeverExisted &&
+		(c.opts.Recreate || len(c.opts.Initial)+len(c.opts.IfAbsent) > 0 || c.desired.LeavesReplicas() || c.desired.Is("StatefulSet.apps"))
 }
 
 // recreator connects package recreate to the Secrets, claims, pods and revisions of the object's namespace, as far as the client reaches them.

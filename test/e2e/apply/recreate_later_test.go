@@ -205,7 +205,7 @@ func killedInTheGap(t *testing.T, path string, call func(kubernetes.Interface) e
 	process.Wait()
 }
 
-func TestACallWithNoOptionFinishesARecreate(t *testing.T) {
+func TestARecreateThatIsKilledKeepsAnotherWritersAnnotation(t *testing.T) {
 	t.Parallel()
 	ns := cluster.Namespace(t)
 	configMaps, desired := cluster.Client.CoreV1().ConfigMaps(ns), configMap(map[string]string{"v": "1"})
@@ -217,7 +217,16 @@ func TestACallWithNoOptionFinishesARecreate(t *testing.T) {
 		_, err := apply.CreateOrUpdate(t.Context(), c.CoreV1().ConfigMaps(ns), desired, recreating)
 		return err
 	})
-	assert.Equal(t, map[string]string{"note": "theirs"}, nextCall(t, configMaps, desired, ours).Annotations)
+	assert.Equal(t, map[string]string{"note": "theirs"}, nextCall(t, configMaps, desired, recreating).Annotations)
+}
+
+func TestAnOrdinaryCreateReadsNoSecret(t *testing.T) {
+	t.Parallel()
+	client := kubernetes.NewForConfigOrDie(controlplane.Intercepted(cluster.Config, func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		assert.NotContains(t, req.URL.Path, "/secrets")
+		return next.RoundTrip(req)
+	}))
+	mustApply(t, client.CoreV1().Services(cluster.Namespace(t)), service(corev1.ServicePort{Port: 80}), ours, apply.Created)
 }
 
 func TestAServiceKeepsItsNodePortThroughAKill(t *testing.T) {
