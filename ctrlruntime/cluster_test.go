@@ -119,6 +119,7 @@ func TestChildrenOnTheFakeWriteThroughItsInterceptorsAndOnlyWhenNeeded(t *testin
 				require.NoError(t, err)
 				pass := func(wanted ...client.Object) []string {
 					writes = nil
+					require.NoError(t, c.Get(t.Context(), client.ObjectKeyFromObject(db), db))
 					set := applier.For(db)
 					for _, child := range wanted {
 						_, err := children.Apply(t.Context(), set, child, apply.Options{})
