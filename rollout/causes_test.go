@@ -292,6 +292,30 @@ func TestACrashLoopIsJudgedByItsLengthWhateverTheBackOff(t *testing.T) {
 	}
 }
 
+func TestASlowImagePullIsNoPartOfACrashLoop(t *testing.T) {
+	start := time.Now().Add(-time.Hour)
+	crash := func(at time.Duration) corev1.ContainerState {
+		end := metav1.NewTime(start.Add(at))
+		return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, StartedAt: end, FinishedAt: end}}
+	}
+	backingOff := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "back-off 2s restarting failed container"}}
+	for restarts, hopeless := range map[int32]bool{3: false, 20: true} {
+		for _, state := range []corev1.ContainerState{backingOff, crash(5*time.Minute + 2*time.Second)} {
+			p := pod(job(), "a", "", reported)
+			p.Status.StartTime = new(metav1.NewTime(start))
+			p.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "app", RestartCount: restarts, State: state, LastTerminationState: crash(5 * time.Minute)}}
+			assert.Equal(t, hopeless, onlyCause(t, p).Hopeless, "%d restarts, %v", restarts, state)
+		}
+	}
+}
+
+func TestACommandThatNeverStartsIsHopeless(t *testing.T) {
+	p := pod(job(), "a", "", crashing("StartError", 128, 4), reported)
+	last := p.Status.ContainerStatuses[0].LastTerminationState.Terminated
+	p.Status.StartTime, last.StartedAt, last.FinishedAt = new(metav1.NewTime(time.Now().Add(-2*time.Minute))), metav1.Unix(0, 0), metav1.Now()
+	assert.True(t, onlyCause(t, p).Hopeless)
+}
+
 func TestAnImageVolumeIsNotTakenForTheContainersImage(t *testing.T) {
 	withVolume := func(p *corev1.Pod) {
 		p.Spec.Volumes = []corev1.Volume{{Name: "model", VolumeSource: corev1.VolumeSource{Image: &corev1.ImageVolumeSource{Reference: "model:9"}}}}

@@ -43,6 +43,5 @@
 // and [Resume] interoperate with "kubectl rollout". A [StatusViewer] prints the
 // lines of "kubectl rollout status" without importing kubectl.
 //
-// docs/rollout.md has the rules for each kind, every reason, and the permissions
-// that each call needs.
+// docs/rollout.md has the rules for each kind, and docs/rbac.md the permissions.
 package rollout

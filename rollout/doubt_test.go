@@ -177,7 +177,7 @@ func TestWaitDoubtsAnAPIServiceThatItDidNotSeeBecomeAvailable(t *testing.T) {
 	bubble(t, "it stays so", func(t *testing.T) {
 		w := startWait(t, newDynamic(service("True")).Resource(resource), service("True"), rollout.WaitOptions{}).end()
 		assert.NoError(t, w.err)
-		assert.Equal(t, 3*time.Second, w.took)
+		assert.Equal(t, 10*time.Second, w.took, "longer than the API server waits for a silent address")
 	})
 	bubble(t, "it fails and recovers", func(t *testing.T) {
 		c := newDynamic(service("True"))

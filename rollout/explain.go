@@ -121,14 +121,18 @@ func ExplainPods[P corev1.Pod | *corev1.Pod](obj runtime.Object, pods []P) (Expl
 	return e, objectError("explain", obj, err)
 }
 
-func explainLive(ctx context.Context, c kubernetes.Interface, live Object, cached []*corev1.Pod) (e Explanation, _ error) {
+func explainLive(ctx context.Context, c kubernetes.Interface, live Object, cached []*corev1.Pod) (Explanation, error) {
 	find := explain.Object
 	if s, _ := judge(live); s.Done() { // explain.Object reports an unreadable object
 		find = explain.Complete
 	}
 	groups, err := find(ctx, c, live, cached)
+	return explanationOf(groups), err
+}
+
+func explanationOf(groups []explain.Group) (e Explanation) {
 	for _, g := range groups {
 		e.Causes = append(e.Causes, Cause{g.Reason, g.Message, g.Pods, g.Hopeless})
 	}
-	return e, err
+	return e
 }

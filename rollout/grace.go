@@ -1,12 +1,20 @@
 package rollout
 
 import (
+	"cmp"
 	"time"
 
+	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
 )
 
-const defaultGrace = 3 * time.Second
+// gracePeriod gives the option Grace its default.
+func gracePeriod(option time.Duration, kind string) time.Duration {
+	if kind == kinds.APIService {
+		return cmp.Or(option, 10*time.Second) // the API server gives a silent address up to six seconds
+	}
+	return cmp.Or(option, 3*time.Second)
+}
 
 // A grace holds a doubtful verdict back until it has lasted for the period.
 type grace struct {
@@ -49,11 +57,8 @@ func (g *grace) endsBy(asOf time.Time) bool {
 }
 
 // holdBack gives a doubtful verdict as Progressing until the period is over.
-func (g *grace) holdBack(o observation) Status {
-	s := o.verdict
+func (g *grace) holdBack(s Status) Status {
 	switch {
-	case o.ordinalsInDoubt: // time does not settle this doubt
-		return s.with(Progressing, ReasonOrdinalsInDoubt, s.Message+", but perhaps not at the ordinals that the spec asks for")
 	case g.over && s.Reason == ReasonDeadlineInDoubt:
 		return s.with(Failed, ReasonProgressDeadlineExceeded, "the progress deadline was exceeded: "+text.Of(s.Updated, s.Desired, "pods are updated"))
 	case g.over || s.Phase == Progressing:

@@ -151,13 +151,13 @@ func TestWaitNeedsNoClientIfAStatefulSetsStatusIsProof(t *testing.T) {
 		written *appsv1.StatefulSet
 		proof   bool
 	}{
-		"every pod is replaced":      {statefulSet(3, 3, 3, fromOne, before("web-h1", "web-h1")), true},
-		"it is scaled down":          {statefulSet(4, 4, 4, fromOne, before("web-h2", "web-h2")), true},
-		"a partition is lowered":     {statefulSet(3, 1, 3, before("web-h1", "web-h2")), true},
-		"it is scaled up":            {statefulSet(2, 2, 2, before("web-h2", "web-h2")), true},
-		"it may be moved and grown":  {statefulSet(2, 2, 2, fromOne, before("web-h2", "web-h2")), false},
-		"it may be moved and undone": {statefulSet(3, 0, 3, fromOne, before("web-h2", "web-h3")), false},
-		"nothing has changed":        {statefulSet(3, 3, 3, before("web-h2", "web-h2")), false},
+		"every pod is replaced":        {statefulSet(3, 3, 3, fromOne, before("web-h1", "web-h1")), true},
+		"it is scaled down":            {statefulSet(4, 4, 4, fromOne, before("web-h2", "web-h2")), true},
+		"a partition is lowered":       {statefulSet(3, 1, 3, before("web-h1", "web-h2")), true},
+		"it is scaled up":              {statefulSet(2, 2, 2, before("web-h2", "web-h2")), true},
+		"it may be moved and grown":    {statefulSet(2, 2, 2, fromOne, before("web-h2", "web-h2")), false},
+		"it may be moved and undone":   {statefulSet(3, 0, 3, fromOne, before("web-h2", "web-h3")), false},
+		"only minReadySeconds changes": {statefulSet(3, 3, 3, before("web-h2", "web-h2")), true},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			live := statefulSet(3, 3, 3, func(s *appsv1.StatefulSet) { s.Spec = c.written.Spec })

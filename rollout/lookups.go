@@ -26,7 +26,7 @@ const firstInterval, lastInterval = 500 * time.Millisecond, 4 * time.Second
 type lookups struct {
 	opts        *WaitOptions
 	statusKinds *wait.StatusKinds
-	dynamic     dynamic.Interface // nil in a wait for one object
+	dynamic     dynamic.Interface // nil if the wait can reach no other resource, or only through a fake Client
 	interval    time.Duration     // zero until there has been a look-up since the phase last changed
 	due         time.Time
 	found       findings
@@ -79,10 +79,14 @@ func (l *lookups) needed(o observation) bool {
 
 func (l *lookups) checksRevision() bool { return l.opts.Revision != 0 && !l.found.pinned }
 
-// checksOrdinals holds for any StatefulSet that was updated, since an earlier write may have removed spec.ordinals.
-func (l *lookups) checksOrdinals(o observation) bool {
-	return o.isRolledOutSet() && o.live.GetGeneration() > 1 && !l.found.ordinalsConfirmed && l.mayListPods(o)
+// doubtsOrdinals holds for a StatefulSet that was updated and reads as complete, until its pods bear that out. Its status counts
+// pods whatever their ordinals, so after spec.ordinals is changed or removed it reads as complete until the first new pod exists.
+func (l *lookups) doubtsOrdinals(o observation) bool {
+	return (o.verdict.Reason == ReasonRolledOut || o.verdict.Reason == ReasonPartitionReached) && o.verdict.Done() && o.verdict.Desired > 0 &&
+		!l.found.ordinalsConfirmed && o.live.GetGeneration() > 1 && kinds.Workload(workload.KindOf(o.live).GroupKind()) == kinds.StatefulSet
 }
+
+func (l *lookups) checksOrdinals(o observation) bool { return l.doubtsOrdinals(o) && l.mayListPods(o) }
 
 // mayListPods does not count on a dynamic fake, which panics on a kind that it was not told of.
 func (l *lookups) mayListPods(o observation) bool {
@@ -149,7 +153,7 @@ func (l *lookups) noteCauses(e Explanation, failFast bool) {
 	f.explanation, f.fatalReason = e, ""
 	if hopeless < 0 || !failFast {
 		f.hopelessSince = time.Time{}
-	} else if f.hopelessSince = cmp.Or(f.hopelessSince, time.Now()); time.Since(f.hopelessSince) >= l.opts.Grace {
+	} else if f.hopelessSince = cmp.Or(f.hopelessSince, time.Now()); time.Since(f.hopelessSince) >= gracePeriod(l.opts.Grace, "") {
 		f.fatalReason = e.Causes[hopeless].Reason
 	}
 }

@@ -1,13 +1,15 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
+	"github.com/oarlock-go/oarlock/rollout/internal/workload"
 )
 
 // ReplaceNextOfAll is [StatusOfAll] for objects among which are StatefulSets that [ReplaceNext] is to drive,
@@ -16,9 +18,10 @@ import (
 func ReplaceNextOfAll[T runtime.Object](ctx context.Context, c kubernetes.Interface, objs []T, opts ReplaceOptions) (ReplaceResult, error) {
 	var result ReplaceResult
 	var ahead *appsv1.StatefulSet
+	var failure error
 	status, err := StatusOfAll(objs, StatusOptions{Check: func(obj runtime.Object) (Status, error) {
 		s, err := StatusOf(obj)
-		if err != nil || s.Done() || s.Phase == Terminating || refOf(obj).GroupKind != (schema.GroupKind{Group: appsv1.GroupName, Kind: "StatefulSet"}) {
+		if err != nil || s.Done() || s.Phase == Terminating || kinds.Workload(refOf(obj).GroupKind) != kinds.StatefulSet {
 			return s, err
 		}
 		if ahead != nil {
@@ -27,15 +30,10 @@ func ReplaceNextOfAll[T runtime.Object](ctx context.Context, c kubernetes.Interf
 			}
 			return s, nil
 		}
-		set, typed := obj.(*appsv1.StatefulSet)
-		if u, ok := obj.(*unstructured.Unstructured); ok {
-			set = &appsv1.StatefulSet{}
-			err = runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, set)
-		} else if !typed {
-			return s, nil
-		}
+		set, err := workload.Convert[appsv1.StatefulSet](obj.(Object))
 		if err == nil {
 			result, err = replaceNext(ctx, c, set, opts)
+			failure = objectError("replace a pod of", set, err)
 		}
 		if !result.Status.Done() {
 			ahead = set
@@ -43,5 +41,5 @@ func ReplaceNextOfAll[T runtime.Object](ctx context.Context, c kubernetes.Interf
 		return result.Status, err
 	}})
 	result.Status = status
-	return result, err
+	return result, cmp.Or(failure, err)
 }

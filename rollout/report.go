@@ -31,34 +31,21 @@ type Entry struct {
 
 // Outstanding returns the objects that are not complete.
 func (r Report) Outstanding() []Entry {
-	var outstanding []Entry
-	for _, o := range r.Entries {
-		if !o.Status.Done() {
-			outstanding = append(outstanding, o)
-		}
-	}
-	return outstanding
+	return slices.DeleteFunc(slices.Clone(r.Entries), func(e Entry) bool { return e.Status.Done() })
 }
 
 // An outcome is the part of a waiter that faces the caller: the status so far, and how the wait has ended.
 type outcome struct {
 	ref              Ref
-	progress         func(Ref, Status) // may be nil
+	progress         func(Status) // may be nil
 	status, reported Status
 	ended            bool
 	err              error
 	lookupErr        error // why the last look-up failed, if it will be tried again
 }
 
-func newOutcome(ref Ref, progress func(Ref, Status)) *outcome {
+func newOutcome(ref Ref, progress func(Status)) *outcome {
 	return &outcome{ref: ref, progress: progress, status: Status{}.with(Progressing, ReasonNotRead, "it has not been read yet")}
-}
-
-func withoutRef(progress func(Status)) func(Ref, Status) {
-	if progress == nil {
-		return nil
-	}
-	return func(_ Ref, s Status) { progress(s) }
 }
 
 func (o *outcome) Key() types.NamespacedName {
@@ -94,7 +81,7 @@ func (o *outcome) report(s Status) {
 func (o *outcome) show(s Status) {
 	if o.status = s; s != o.reported && o.progress != nil {
 		o.reported = s
-		o.progress(o.ref, s)
+		o.progress(s)
 	}
 }
 

@@ -87,7 +87,7 @@ type DaemonSetStatusViewer struct{}
 // Status implements [StatusViewer]. A DaemonSet does not record its revision,
 // so any but zero is an error; [WaitOptions] can pin one.
 func (DaemonSetStatusViewer) Status(obj runtime.Unstructured, revision int64) (string, bool, error) {
-	set, name, err := view(obj, kinds.DaemonSet, revision, verdict.ReadDaemonSet)
+	set, name, err := view(obj, kinds.DaemonSet, revision, verdict.Read[appsv1.DaemonSet])
 	if err != nil {
 		return "", false, err
 	}
@@ -113,7 +113,7 @@ type StatefulSetStatusViewer struct{}
 // Status implements [StatusViewer]. A StatefulSet does not record the number of
 // its revision, so any but zero is an error; [WaitOptions] can pin one.
 func (StatefulSetStatusViewer) Status(obj runtime.Unstructured, revision int64) (string, bool, error) {
-	set, name, err := view(obj, kinds.StatefulSet, revision, verdict.ReadStatefulSet)
+	set, name, err := view(obj, kinds.StatefulSet, revision, verdict.Read[appsv1.StatefulSet])
 	if err != nil {
 		return "", false, err
 	}

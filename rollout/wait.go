@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,13 +10,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/internal/retry"
 	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
 	"github.com/oarlock-go/oarlock/rollout/internal/verdict"
 	"github.com/oarlock-go/oarlock/rollout/internal/wait"
+	"github.com/oarlock-go/oarlock/rollout/internal/workload"
 )
 
 // ListWatcher is the part of a per-resource client that [Wait] calls. Generated
@@ -39,10 +41,9 @@ type WaitOptions struct {
 	// the generation waited for. Its error ends the wait.
 	Check func(runtime.Object) (Status, error)
 
-	// Grace is how long a doubtful verdict must last before it ends the wait: a
-	// failure that may be left over from an earlier spec, a custom resource
-	// without status, an APIService that was available from the start, or a
-	// hopeless cause. Zero means three seconds, and a negative value none.
+	// Grace is how long a doubtful verdict must last before it ends the wait: a verdict that may be
+	// left over from an earlier spec, a custom resource without status, or a hopeless cause. Zero means
+	// three seconds, or ten for an APIService. A negative value means none.
 	Grace time.Duration
 
 	// Revision pins the revision of a Deployment, StatefulSet or DaemonSet. If
@@ -75,8 +76,8 @@ type WaitOptions struct {
 	// request. Zero means the default policy, which docs/retries.md describes.
 	MaxRetryDelay time.Duration
 
-	// Client reads pods, revisions and events for the options above. It also checks a
-	// StatefulSet's ordinals, and reads the CRD of a custom resource without status.
+	// Client reads pods, revisions and events for the options above. It also lists a
+	// StatefulSet's pods, and reads the CRD of a custom resource without status.
 	Client kubernetes.Interface
 }
 
@@ -95,31 +96,33 @@ type WaitOptions struct {
 // was deleted, even before the wait began. If the server no longer remembers that,
 // the error is ErrDeleted, and the reason [ReasonVanished].
 //
-// For a StatefulSet, set [WaitOptions.Client]. The set's status does not show pods at the
-// wrong ordinals, and where that is in doubt, a wait that cannot list pods ends with an error.
+// A StatefulSet's status does not show pods at the wrong ordinals, so Wait lists the pods of an updated set, through
+// [WaitOptions.Client] or a generated c. If it cannot, a set that may not have moved to its spec.ordinals gives an error.
 //
 // Wait needs the verbs list and watch. A reconciler should not block: it calls
 // [StatusOf] and returns.
 func Wait[L runtime.Object](ctx context.Context, c ListWatcher[L], obj metav1.Object, opts WaitOptions) (Status, error) {
-	if object.IsNil(c) {
-		return Status{}, objectError("wait for", obj, errNilClient)
+	err := opts.validate()
+	switch {
+	case object.IsNil(c):
+		err = errNilClient
+	case object.IsNil(obj):
+		err = verdict.ErrNilObject
+	case obj.GetName() == "":
+		err = errNoName
 	}
-	if err := cmp.Or(checkName(obj), opts.validate()); err != nil {
+	if err != nil {
 		return Status{}, objectError("wait for", obj, err)
 	}
-	w := newWaiter(refOf(obj), obj, opts, &wait.StatusKinds{Required: opts.RequireStatus, Client: opts.Client})
+	var reader dynamic.Interface
+	if !object.IsNil(opts.Client) {
+		reader = workload.DynamicReader(opts.Client.CoreV1().RESTClient())
+	} else if generated, ok := c.(interface{ GetClient() rest.Interface }); ok {
+		reader = workload.DynamicReader(generated.GetClient())
+	}
+	w := newWaiter(refOf(obj), obj, opts, reader, &wait.StatusKinds{Required: opts.RequireStatus, Client: opts.Client, Dynamic: reader})
 	w.finish(ctx, wait.One(ctx, wait.NewClient(c.List, c.Watch), w, opts.MaxRetryDelay))
 	return w.status, w.entry().Err
-}
-
-func checkName(obj metav1.Object) error {
-	switch {
-	case object.IsNil(obj):
-		return verdict.ErrNilObject
-	case obj.GetName() == "":
-		return errNoName
-	}
-	return nil
 }
 
 // validate checks what does not depend on the kind.

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/oarlock-go/oarlock/internal/kind"
 	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
@@ -84,14 +84,14 @@ func WaitAll[T runtime.Object](ctx context.Context, c dynamic.Interface, mapper 
 	if err := validateSet(c, mapper, each); err != nil {
 		return Report{}, fmt.Errorf("wait for %s: %w", text.Count(len(objs), "object"), err)
 	}
-	set, progress := wait.NewSet(c, mapper, opts.Scheme, opts.MaxRetryDelay, false), oneAtATime(&callbacks, opts.Progress)
-	statusKinds := &wait.StatusKinds{Required: opts.RequireStatus, Client: opts.Client, Set: set}
-	return waitForSet(ctx, set, objs, func(ref Ref, obj Object) (wait.Waiter, *outcome) {
+	set := wait.NewSet(c, mapper, opts.MaxRetryDelay, false)
+	statusKinds := &wait.StatusKinds{Required: opts.RequireStatus, Client: opts.Client, Dynamic: c, Set: set}
+	return waitForSet(ctx, set, opts.Scheme, objs, func(ref Ref, obj Object) (wait.Waiter, *outcome) {
 		suited, explainable := each, kinds.Explainable.Has(ref.GroupKind)
 		suited.Explain, suited.FailFast = each.Explain && explainable, each.FailFast && explainable
 		suited.OldPodsGone = each.OldPodsGone && kinds.ReplacingPods.Has(ref.GroupKind)
-		w := newWaiter(ref, obj, suited, statusKinds)
-		w.progress, w.lookups.dynamic = progress, c
+		suited.Progress = progressOf(ref, &callbacks, opts.Progress)
+		w := newWaiter(ref, obj, suited, c, statusKinds)
 		return w, w.outcome
 	})
 }
@@ -108,22 +108,22 @@ func validateSet(c dynamic.Interface, mapper meta.RESTMapper, each WaitOptions) 
 	return each.validate()
 }
 
-func oneAtATime(mu *sync.Mutex, progress func(Ref, Status)) func(Ref, Status) {
-	if progress == nil {
-		return nil
-	}
-	return func(ref Ref, s Status) {
-		mu.Lock()
-		defer mu.Unlock()
-		progress(ref, s)
+// progressOf reports the statuses of one object of a set to progress, which may be nil.
+func progressOf(ref Ref, oneAtATime *sync.Mutex, progress func(Ref, Status)) func(Status) {
+	return func(s Status) {
+		if progress != nil {
+			oneAtATime.Lock()
+			defer oneAtATime.Unlock()
+			progress(ref, s)
+		}
 	}
 }
 
 // waitForSet gives each object a waiter from start, runs them all, and reports.
-func waitForSet[T runtime.Object](ctx context.Context, set *wait.Set, objs []T, start func(Ref, Object) (wait.Waiter, *outcome)) (Report, error) {
+func waitForSet[T runtime.Object](ctx context.Context, set *wait.Set, scheme runtime.ObjectTyper, objs []T, start func(Ref, Object) (wait.Waiter, *outcome)) (Report, error) {
 	outcomes := make([]*outcome, len(objs))
 	for i, item := range objs {
-		ref, mapping, err := locate(ctx, set, item)
+		ref, mapping, err := locate(ctx, set, scheme, item)
 		if err != nil {
 			return Report{}, objectError("wait for", item, err)
 		}
@@ -135,18 +135,19 @@ func waitForSet[T runtime.Object](ctx context.Context, set *wait.Set, objs []T, 
 }
 
 // locate finds the resource of item, and names item as the server does.
-func locate(ctx context.Context, set *wait.Set, item runtime.Object) (Ref, *meta.RESTMapping, error) {
+func locate(ctx context.Context, set *wait.Set, scheme runtime.ObjectTyper, item runtime.Object) (Ref, *meta.RESTMapping, error) {
 	ref := refOf(item)
 	obj, ok := item.(Object)
+	gvk, err := kind.Of(item, scheme)
 	switch {
 	case object.IsNil(item):
 		return ref, nil, verdict.ErrNilObject
 	case !ok:
 		return ref, nil, verdict.ErrNotOneObject
-	}
-	gvk, err := set.KindOf(obj)
-	if err = cmp.Or(err, checkName(obj)); err != nil {
-		return ref, nil, err
+	case err != nil:
+		return ref, nil, errors.New("its kind is unknown: set apiVersion and kind, or the option Scheme")
+	case ref.Name == "":
+		return ref, nil, errNoName
 	}
 	mapping, err := set.Mapping(ctx, gvk, obj)
 	if err != nil || mapping == nil {

@@ -48,9 +48,9 @@ func WaitDeleted[T runtime.Object](ctx context.Context, c dynamic.Interface, map
 	if err := validateSet(c, mapper, WaitOptions{MaxRetryDelay: opts.MaxRetryDelay}); err != nil {
 		return Report{}, fmt.Errorf("wait for %s: %w", text.Count(len(objs), "object"), err)
 	}
-	set, progress := wait.NewSet(c, mapper, opts.Scheme, opts.MaxRetryDelay, true), oneAtATime(&sync.Mutex{}, opts.Progress)
-	return waitForSet(ctx, set, objs, func(ref Ref, obj Object) (wait.Waiter, *outcome) {
-		w := &deletionWaiter{newOutcome(ref, progress), obj.GetUID()}
+	var callbacks sync.Mutex
+	return waitForSet(ctx, wait.NewSet(c, mapper, opts.MaxRetryDelay, true), opts.Scheme, objs, func(ref Ref, obj Object) (wait.Waiter, *outcome) {
+		w := &deletionWaiter{newOutcome(ref, progressOf(ref, &callbacks, opts.Progress)), obj.GetUID()}
 		return w, w.outcome
 	})
 }

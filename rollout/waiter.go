@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
@@ -23,45 +24,36 @@ import (
 type waiter struct {
 	*outcome
 	opts       WaitOptions
+	written    Object // nil if the caller gave only metadata
 	uid        types.UID
 	generation int64  // of the write that is followed
 	version    string // the latest resourceVersion at which the object is known to have existed
 
-	last     observation
-	hasTTL   bool // it is a Job that is removed after it has ended
-	ordinals workload.OrdinalsCheck
-	grace    grace
-	lookups  lookups
+	last          observation
+	hasTTL        bool // it is a Job that is removed after it has ended
+	offsetInDoubt bool // only its pods can show that a StatefulSet has moved to spec.ordinals
+	grace         grace
+	lookups       lookups
 }
 
 // An observation is one state of an object, and what that shows by itself.
 type observation struct {
 	live    Object // nil until it is first seen
 	verdict Status
-	// ordinalsInDoubt is set for a complete StatefulSet whose pods may be at the ordinals of an earlier spec.
-	ordinalsInDoubt bool
-}
-
-// isRolledOutSet reports whether the verdict is that of StatusOf on a complete StatefulSet.
-func (o observation) isRolledOutSet() bool {
-	return o.verdict.Done() && (o.verdict.Reason == ReasonRolledOut || o.verdict.Reason == ReasonPartitionReached) &&
-		kinds.Workload(workload.KindOf(o.live).GroupKind()) == kinds.StatefulSet
 }
 
 var errOrdinalsUnknown = errors.New("its status cannot show whether its pods are at the ordinals that the spec asks for: set the option Client to one that may list pods")
 
-func newWaiter(ref Ref, obj metav1.Object, opts WaitOptions, statusKinds *wait.StatusKinds) *waiter {
-	opts.Grace, opts.Explain = cmp.Or(opts.Grace, defaultGrace), opts.Explain || opts.FailFast
-	w := &waiter{outcome: newOutcome(ref, withoutRef(opts.Progress)), opts: opts, uid: obj.GetUID(), generation: obj.GetGeneration(), grace: grace{period: opts.Grace}}
-	w.version, w.lookups = obj.GetResourceVersion(), lookups{opts: &w.opts, statusKinds: statusKinds}
-	if written, ok := obj.(Object); ok {
-		w.ordinals.Observe(written)
-		w.hasTTL = workload.HasTTL(written)
+func newWaiter(ref Ref, obj metav1.Object, opts WaitOptions, reader dynamic.Interface, statusKinds *wait.StatusKinds) *waiter {
+	opts.Explain = opts.Explain || opts.FailFast
+	w := &waiter{outcome: newOutcome(ref, opts.Progress), opts: opts, uid: obj.GetUID(), generation: obj.GetGeneration(), version: obj.GetResourceVersion()}
+	w.lookups = lookups{opts: &w.opts, dynamic: reader, statusKinds: statusKinds}
+	if w.written, _ = obj.(Object); w.written != nil {
 		if w.generation > 1 {
-			w.grace.beforeUpdate, _ = judge(written) // an unreadable object has no verdict to doubt
+			w.grace.beforeUpdate, _ = judge(w.written) // an unreadable object has no verdict to doubt
 		}
-		if w.hasTTL {
-			w.last.verdict, _ = judge(written) // an unreadable Job has no verdict to keep
+		if w.hasTTL = workload.HasTTL(w.written); w.hasTTL {
+			w.last.verdict, _ = judge(w.written) // an unreadable Job has no verdict to keep
 		}
 	}
 	return w
@@ -94,12 +86,12 @@ func (w *waiter) Observe(live object.Object, deleted bool) {
 		w.grace.observe(w.last.verdict, s, newSpec)
 		w.lookups.observe(w.last.verdict, s, newSpec)
 		w.last = observation{live: live, verdict: s}
-		w.last.ordinalsInDoubt = w.ordinals.Observe(live) && w.last.isRolledOutSet()
+		w.offsetInDoubt = (newSpec || w.offsetInDoubt) && workload.OffsetInDoubt(w.written, live)
 		w.decide()
 	}
 }
 
-// identify fills in the UID and kind from the first live object, if the caller gave none.
+// identify takes the UID and kind from the first live object, if the caller gave none, and settles what depends on the kind.
 func (w *waiter) identify(live Object) error {
 	if w.last.live != nil {
 		return nil
@@ -112,6 +104,7 @@ func (w *waiter) identify(live Object) error {
 	if w.ref.Kind == "" {
 		w.ref.GroupKind = seen
 	}
+	w.grace.period = gracePeriod(w.opts.Grace, seen.Kind)
 	return w.opts.validateFor(seen)
 }
 
@@ -182,8 +175,8 @@ func (w *waiter) LookedUp(err error, lasting bool) {
 // decide reports progress or ends the wait, from all that is known now.
 func (w *waiter) decide() {
 	s := w.afterGrace()
-	if s.isFinal() && w.lookups.interval == 0 && w.lookups.needed(w.last) {
-		w.ended, w.status = false, s.with(Progressing, ReasonChecking, s.Message+"; its pods, revisions or CRD are being read")
+	if (s.isFinal() || s.Reason == ReasonOrdinalsInDoubt) && w.lookups.interval == 0 && w.lookups.needed(w.last) {
+		w.ended, w.status = false, s.with(Progressing, ReasonChecking, w.last.verdict.Message+"; its pods, revisions or CRD are being read")
 		return
 	}
 	w.report(w.lookups.amend(s, w.last))
@@ -195,8 +188,8 @@ func (w *waiter) decide() {
 // inDoubt reports whether the verdict has to hold for the grace period.
 func (w *waiter) inDoubt() bool {
 	switch s := w.last.verdict; {
-	case w.last.ordinalsInDoubt:
-		return !w.lookups.found.ordinalsConfirmed
+	case w.lookups.doubtsOrdinals(w.last):
+		return w.offsetInDoubt || !w.grace.sawProgress
 	case s.lacksStatus():
 		return !w.opts.RequireStatus
 	case s.Reason == ReasonAvailable && w.ref.Kind == kinds.APIService:
@@ -211,8 +204,10 @@ func (w *waiter) afterGrace() Status {
 	switch s := w.last.verdict; {
 	case w.lookups.awaitsStatus(w.last):
 		return s.with(Progressing, ReasonNoStatus, "no controller has written a status")
+	case w.lookups.doubtsOrdinals(w.last) && (w.offsetInDoubt || w.inDoubt() && !w.grace.over): // time does not settle an offset
+		return s.with(Progressing, ReasonOrdinalsInDoubt, s.Message+", but perhaps not at the ordinals that the spec asks for")
 	case w.inDoubt():
-		return w.grace.holdBack(w.last)
+		return w.grace.holdBack(s)
 	default:
 		return s
 	}

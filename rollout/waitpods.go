@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -37,15 +38,15 @@ type WaitPodsOptions struct {
 
 // WaitPods blocks until the pods of a namespace that selector matches are complete as [StatusOf] has it:
 // ready, or succeeded if they run to an end. Each status on the way names the causes, as [Explain] does.
-// Terminating pods do not count, nor do those that their controller has to replace, as after an eviction.
+// Terminating pods do not count, nor do evicted pods of a workload, nor failed attempts that a Job has retried.
 //
 // No pod at all is not success. Without AtLeast, all must stay complete for the grace period, since
-// more may be on their way, and one that has failed ends the wait with [ErrFailed].
+// more may be on their way. A failed pod ends the wait with [ErrFailed], unless it has a controller that may retry it.
 //
 // A selector also matches the pods of an earlier revision, so after a write to a workload use [Wait].
 // Outages, refusals and the end of ctx are handled as there. WaitPods needs list and watch on pods and, optionally, list on events.
 func WaitPods(ctx context.Context, c kubernetes.Interface, namespace string, selector labels.Selector, opts WaitPodsOptions) (Status, error) {
-	each := WaitOptions{Grace: cmp.Or(opts.Grace, defaultGrace), FailFast: opts.FailFast, MaxRetryDelay: opts.MaxRetryDelay, Client: c}
+	each := WaitOptions{Grace: opts.Grace, FailFast: opts.FailFast, MaxRetryDelay: opts.MaxRetryDelay, Client: c}
 	switch err := each.validate(); {
 	case object.IsNil(c), object.IsNil(selector), namespace == "", opts.AtLeast < 0:
 		return Status{}, errors.New("wait for pods: it needs a client, a namespace and a selector, and AtLeast cannot be negative")
@@ -53,8 +54,8 @@ func WaitPods(ctx context.Context, c kubernetes.Interface, namespace string, sel
 		return Status{}, fmt.Errorf("wait for pods: %w", err)
 	}
 	w := &podWaiter{
-		outcome: newOutcome(Ref{Namespace: namespace}, withoutRef(opts.Progress)), selector: selector, atLeast: opts.AtLeast,
-		pods: map[string]*corev1.Pod{}, grace: grace{period: each.Grace}, lookups: lookups{opts: &each},
+		outcome: newOutcome(Ref{Namespace: namespace}, opts.Progress), selector: selector, atLeast: opts.AtLeast,
+		pods: map[string]*corev1.Pod{}, grace: grace{period: gracePeriod(opts.Grace, "")}, lookups: lookups{opts: &each},
 	}
 	client := wait.NewClient(c.CoreV1().Pods(namespace).List, c.CoreV1().Pods(namespace).Watch)
 	client.LabelSelector = selector.String()
@@ -69,7 +70,7 @@ type podWaiter struct {
 	*outcome
 	selector labels.Selector
 	atLeast  int32
-	pods     map[string]*corev1.Pod // those that count
+	pods     map[string]*corev1.Pod // those that match and are not leaving
 	last     observation
 	grace    grace
 	lookups  lookups
@@ -89,6 +90,30 @@ func isLeaving(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp != nil || keepsRunning && podcause.HasEnded(pod) && metav1.GetControllerOfNoCopy(pod) != nil
 }
 
+// isRetried reports whether a pod has failed, and its controller has since started another for the same work.
+func (w *podWaiter) isRetried(pod *corev1.Pod) bool {
+	owner, ended := metav1.GetControllerOfNoCopy(pod), pod.CreationTimestamp.Time
+	if owner == nil || pod.Status.Phase != corev1.PodFailed {
+		return false
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if t := c.State.Terminated; t != nil && t.FinishedAt.After(ended) {
+			ended = t.FinishedAt.Time
+		}
+	}
+	const index = batchv1.JobCompletionIndexAnnotation
+	for _, next := range w.pods {
+		if next.CreationTimestamp.After(ended) && next.Annotations[index] == pod.Annotations[index] && metav1.IsControlledBy(next, &metav1.ObjectMeta{UID: owner.UID}) {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *podWaiter) counted() []*corev1.Pod {
+	return slices.DeleteFunc(slices.Collect(maps.Values(w.pods)), w.isRetried)
+}
+
 func (w *podWaiter) ObserveAbsence() { w.Retain(nil) }
 
 func (w *podWaiter) Retain(names sets.Set[string]) {
@@ -96,23 +121,23 @@ func (w *podWaiter) Retain(names sets.Set[string]) {
 }
 
 func (w *podWaiter) Tick(asOf time.Time) {
-	s := judgePods(w.pods, w.atLeast)
+	s := judgePods(w.counted(), w.atLeast)
 	w.grace.observe(w.last.verdict, s, false)
 	w.grace.endsBy(asOf)
 	if w.last.verdict = s; s.Done() && w.atLeast == 0 {
-		w.report(w.grace.holdBack(w.last))
+		w.report(w.grace.holdBack(s))
 	} else {
 		w.report(w.lookups.amend(s, w.last))
 	}
 }
 
-func judgePods(pods map[string]*corev1.Pod, atLeast int32) Status {
+func judgePods(pods []*corev1.Pod, atLeast int32) Status {
 	s := Status{Desired: cmp.Or(atLeast, int32(len(pods)))}
-	for name, pod := range pods {
+	for _, pod := range pods {
 		if own, _ := judge(pod); own.Done() { // a typed Pod is always readable
 			s.Available++
-		} else if own.Phase == Failed && atLeast == 0 {
-			s = s.with(Failed, own.Reason, text.Detail("pod "+name, own.Message))
+		} else if own.Phase == Failed && atLeast == 0 && metav1.GetControllerOfNoCopy(pod) == nil {
+			s = s.with(Failed, own.Reason, text.Detail("pod "+pod.Name, own.Message))
 		}
 	}
 	switch message := text.Of(s.Available, s.Desired, "pods are complete"); {
@@ -130,11 +155,11 @@ func judgePods(pods map[string]*corev1.Pod, atLeast int32) Status {
 func (w *podWaiter) LookupIsDue(now time.Time) bool { return !w.ended && !w.lookups.due.After(now) }
 
 func (w *podWaiter) LookUp(ctx context.Context) error {
-	var e Explanation
-	hopeful := int32(len(w.pods))
-	for _, g := range explain.Selected(ctx, w.lookups.opts.Client, slices.Collect(maps.Values(w.pods))) {
-		if e.Causes = append(e.Causes, Cause{g.Reason, g.Message, g.Pods, g.Hopeless}); g.Hopeless {
-			hopeful -= int32(len(g.Pods))
+	pods := w.counted()
+	e, hopeful := explanationOf(explain.Pods(ctx, w.lookups.opts.Client, pods...)), int32(len(pods))
+	for _, c := range e.Causes {
+		if c.Hopeless {
+			hopeful -= int32(len(c.Pods))
 		}
 	}
 	w.lookups.noteCauses(e, w.lookups.opts.FailFast && hopeful < w.last.verdict.Desired)

@@ -8,8 +8,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
@@ -41,7 +43,16 @@ func unlabelled(p *corev1.Pod) { p.Labels = nil }
 func TestWaitPods(t *testing.T) {
 	inPhase := func(phase corev1.PodPhase) func(*corev1.Pod) { return func(p *corev1.Pod) { p.Status.Phase = phase } }
 	once := func(p *corev1.Pod) { p.Spec.RestartPolicy = corev1.RestartPolicyNever }
-	a, broken, failed := webPod("a", ready), webPod("b", badImage), webPod("f", once, inPhase(corev1.PodFailed))
+	a, broken, failed := webPod("a", ready), webPod("b", badImage), webPod("f", once, inPhase(corev1.PodFailed), func(p *corev1.Pod) { p.OwnerReferences = nil })
+	// An attempt of a Job runs for five seconds.
+	attempt := func(name, index string, start int64, phase corev1.PodPhase) *corev1.Pod {
+		return pod(job(), name, "", once, inPhase(phase), func(p *corev1.Pod) {
+			p.CreationTimestamp, p.Annotations = metav1.Unix(start, 0), map[string]string{batchv1.JobCompletionIndexAnnotation: index}
+			p.Status.ContainerStatuses = []corev1.ContainerStatus{exited("app", "", 0)}
+			p.Status.ContainerStatuses[0].State.Terminated.FinishedAt = metav1.Unix(start+5, 0)
+		})
+	}
+	first := attempt("first", "0", 10, corev1.PodFailed)
 	type pods = []runtime.Object
 	type options = rollout.WaitPodsOptions
 	timedOut := context.DeadlineExceeded
@@ -57,6 +68,10 @@ func TestWaitPods(t *testing.T) {
 		"one is stuck":         {pods{a, broken}, options{}, timedOut, `1 of 2 pods are complete; pod b: container "app" cannot pull`},
 		"one was evicted":      {pods{a, webPod("b", inPhase(corev1.PodFailed))}, options{}, nil, "1 of 1"},
 		"one has failed":       {pods{a, failed}, options{}, rollout.ErrFailed, "pod f: the pod failed"},
+		"a Job may retry":      {pods{webPod("a", ready, func(p *corev1.Pod) { p.CreationTimestamp = metav1.Now() }), first}, options{}, timedOut, "pod first: failed"},
+		"it has retried":       {pods{first, attempt("b", "0", 25, corev1.PodSucceeded)}, options{}, nil, "1 of 1"},
+		"a parallel pod":       {pods{first, attempt("b", "0", 11, corev1.PodSucceeded)}, options{}, timedOut, "1 of 2"},
+		"another index":        {pods{first, attempt("b", "1", 25, corev1.PodSucceeded)}, options{}, timedOut, "1 of 2"},
 		"enough":               {pods{a, broken, failed}, options{AtLeast: 1}, nil, "1 of 1"},
 		"too few":              {pods{a}, options{AtLeast: 2}, timedOut, "1 of 2"},
 		"hopeless":             {pods{a, broken}, options{FailFast: true}, rollout.ErrFailed, "cannot pull"},

@@ -22,14 +22,14 @@ import (
 )
 
 // podWarnings gives, by pod name, the warnings of those pods whose status does not say enough.
-func podWarnings(ctx context.Context, w workload.Workload, pods []*corev1.Pod) map[string][]*corev1.Event {
+func podWarnings(ctx context.Context, c kubernetes.Interface, pods []*corev1.Pod) map[string][]*corev1.Event {
 	var subjects []metav1.Object
 	for _, pod := range pods {
 		if podcause.NeedsEvents(pod) {
 			subjects = append(subjects, pod)
 		}
 	}
-	return listEvents(ctx, w.Client, kinds.Pod, subjects, fields.OneTermNotEqualSelector("type", corev1.EventTypeNormal))
+	return listEvents(ctx, c, kinds.Pod, subjects, fields.OneTermNotEqualSelector("type", corev1.EventTypeNormal))
 }
 
 // eventsOf is listEvents for one object.

@@ -42,15 +42,16 @@ func Object(ctx context.Context, c kubernetes.Interface, obj object.Object, cach
 		}
 		return nil, nil
 	}
-	var pods workload.Pods
 	if pod, ok := w.Object.(*corev1.Pod); ok {
-		pods.Updated = []*corev1.Pod{pod}
-	} else if c == nil {
+		return Pods(ctx, c, pod), nil
+	}
+	var pods workload.Pods
+	if c == nil {
 		pods = w.SelectPods(cached)
 	} else if pods, err = w.ListPods(ctx); err != nil {
 		return nil, err
 	}
-	causes := podCauses(w, pods, podWarnings(ctx, w, slices.Concat(pods.Updated, pods.Old)))
+	causes := podCauses(w, pods, podWarnings(ctx, c, slices.Concat(pods.Updated, pods.Old)))
 	refusal, refused := statedRefusal(w, pods)
 	if !refused && c != nil && lacksPods(w, pods) {
 		refusal, refused, err = refusalInEvents(ctx, w, pods)
@@ -59,6 +60,11 @@ func Object(ctx context.Context, c kubernetes.Interface, obj object.Object, cach
 		causes = withRefusal(causes, refusal)
 	}
 	return causes, err
+}
+
+// Pods says what holds up pods of one namespace, whatever they belong to.
+func Pods(ctx context.Context, c kubernetes.Interface, pods ...*corev1.Pod) []Group {
+	return podCauses(workload.Workload{Kind: kinds.Pod}, workload.Pods{Updated: pods}, podWarnings(ctx, c, pods))
 }
 
 // podCauses groups the causes of the pods. events has their warnings, by pod name.

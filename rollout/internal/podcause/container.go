@@ -130,19 +130,29 @@ func crashed(t *corev1.ContainerStateTerminated) bool {
 // keepsCrashing reports whether the crash loop has lasted long enough to be hopeless. The count of
 // restarts never falls, so an old pod must have one for each minute of its life.
 func keepsCrashing(pod *corev1.Pod, c corev1.ContainerStatus, last *corev1.ContainerStateTerminated) bool {
-	if c.RestartCount < hopelessRestarts || ranStably(last) || ranStably(c.LastTerminationState.Terminated) {
+	previous := c.LastTerminationState.Terminated
+	if c.RestartCount < hopelessRestarts || max(ranFor(last), ranFor(previous)) > stableRun {
 		return false
 	}
 	// A node can keep the back-off short, so only a long one proves anything.
 	if pod.Status.StartTime == nil || backOffOf(c) > hopelessAfter {
 		return true
 	}
-	age := last.FinishedAt.Sub(pod.Status.StartTime.Time)
-	return age >= hopelessAfter && (age <= stableRun || age.Minutes() <= float64(c.RestartCount))
+	// The pod may have spent its life pulling an image, so the time from one crash to the next must add up too.
+	cycle := backOffOf(c) + ranFor(last)
+	if c.State.Terminated != nil && previous != nil {
+		cycle = last.FinishedAt.Sub(previous.FinishedAt.Time)
+	}
+	age, tooShort := last.FinishedAt.Sub(pod.Status.StartTime.Time), cycle > 0 && cycle < hopelessAfter/time.Duration(c.RestartCount-1)
+	return !tooShort && age >= hopelessAfter && (age <= stableRun || age.Minutes() <= float64(c.RestartCount))
 }
 
-func ranStably(t *corev1.ContainerStateTerminated) bool {
-	return t != nil && !t.StartedAt.IsZero() && t.FinishedAt.Sub(t.StartedAt.Time) > stableRun
+// ranFor is 0 for a container that could not be started, which the kubelet dates to 1970.
+func ranFor(t *corev1.ContainerStateTerminated) time.Duration {
+	if t == nil || t.StartedAt.Unix() <= 0 {
+		return 0
+	}
+	return t.FinishedAt.Sub(t.StartedAt.Time)
 }
 
 // backOffOf reads "back-off 40s restarting failed container", and gives 0 for any other message.

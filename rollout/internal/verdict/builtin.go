@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"github.com/oarlock-go/oarlock/rollout/internal/field"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
@@ -76,21 +75,8 @@ func crdStatus(crd *apiextensionsv1.CustomResourceDefinition) (reason, message s
 	return reason, message
 }
 
-func apiServiceStatus(service *apiregistrationv1.APIService) (reason, message string) {
-	var available apiregistrationv1.APIServiceCondition
-	for _, c := range service.Status.Conditions {
-		if c.Type == apiregistrationv1.Available {
-			available = c
-		}
-	}
-	if available.Status == apiregistrationv1.ConditionTrue {
-		return "Available", "the API is available"
-	}
-	return "Unavailable", text.Detail("the API is not available", available.Message)
-}
-
-// conditionStatus serves a built-in kind that is in effect as soon as it exists, unless its status
-// says otherwise. It needs only the kind's name, which no other built-in kind has.
+// conditionStatus serves a built-in kind that is judged by its conditions, if it has
+// any. It needs only the kind's name, which no other built-in kind has.
 func conditionStatus(kind string, r *field.Reader, content map[string]any) (reason, message string) {
 	// Whether a controller reports the generation at all depends on the release, and on the cluster.
 	if observed := r.Int64(r.Map(content, "status"), "observedGeneration"); observed != 0 && observed < r.Int64(r.Map(content, "metadata"), "generation") {
@@ -99,6 +85,12 @@ func conditionStatus(kind string, r *field.Reader, content map[string]any) (reas
 	var conditionTypes []string
 	reason, good := "NotReady", metav1.ConditionTrue
 	switch kind {
+	case "APIService":
+		c := cmp.Or(meta.FindStatusCondition(readConditions(r, content), "Available"), &metav1.Condition{})
+		if c.Status == good {
+			return "Available", "the API is available"
+		}
+		return "Unavailable", text.Detail("the API is not available", c.Message)
 	case "Node", "ServiceCIDR":
 		conditionTypes = []string{"Ready"}
 	case "HorizontalPodAutoscaler":

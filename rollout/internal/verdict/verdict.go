@@ -24,7 +24,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/rollout/internal/convention"
@@ -62,8 +61,6 @@ func Of(obj runtime.Object) (reason, message string, pods Replicas, err error) {
 		reason, message = serviceStatus(obj)
 	case *apiextensionsv1.CustomResourceDefinition:
 		reason, message = crdStatus(obj)
-	case *apiregistrationv1.APIService:
-		reason, message = apiServiceStatus(obj)
 	case *metav1.PartialObjectMetadata:
 		return "", "", pods, fmt.Errorf("metadata alone has no status: %w", errors.ErrUnsupported)
 	case runtime.Unstructured:
@@ -114,35 +111,35 @@ func judgeContent(gk schema.GroupKind, content map[string]any) (reason, message 
 		ReadDeployment(&r, content, &d)
 		reason, message, pods = Deployment(&d)
 	case workload == kinds.StatefulSet:
-		reason, message, pods = StatefulSet(ReadStatefulSet(&r, content))
+		reason, message, pods = StatefulSet(Read[appsv1.StatefulSet](&r, content))
 	case workload == kinds.DaemonSet:
-		reason, message, pods = DaemonSet(ReadDaemonSet(&r, content))
+		reason, message, pods = DaemonSet(Read[appsv1.DaemonSet](&r, content))
 	case workload == kinds.ReplicaSet:
-		reason, message, pods = replicaSetStatus(decode[appsv1.ReplicaSet](&r, content, "replicas", "minReadySeconds"))
+		reason, message, pods = replicaSetStatus(Read[appsv1.ReplicaSet](&r, content))
 	case workload == kinds.Job:
-		reason, message, pods = jobStatus(decode[batchv1.Job](&r, content, "completions", "suspend"))
+		reason, message, pods = jobStatus(Read[batchv1.Job](&r, content))
 	case workload == kinds.Pod:
-		reason, message = podStatus(decode[corev1.Pod](&r, content, "restartPolicy", "volumes"))
+		reason, message = podStatus(Read[corev1.Pod](&r, content))
 	case kinds.IsClaim(gk):
-		reason, message = claimStatus(decode[corev1.PersistentVolumeClaim](&r, content, "resources"))
+		reason, message = claimStatus(Read[corev1.PersistentVolumeClaim](&r, content))
 	case gk == schema.GroupKind{Kind: "Service"}:
-		reason, message = serviceStatus(decode[corev1.Service](&r, content, "type"))
+		reason, message = serviceStatus(Read[corev1.Service](&r, content))
 	case gk == apiextensionsv1.Kind(kinds.CRD):
-		reason, message = crdStatus(decode[apiextensionsv1.CustomResourceDefinition](&r, content))
-	case gk == schema.GroupKind{Group: apiregistrationv1.GroupName, Kind: kinds.APIService}:
-		reason, message = apiServiceStatus(decode[apiregistrationv1.APIService](&r, content))
+		reason, message = crdStatus(Read[apiextensionsv1.CustomResourceDefinition](&r, content))
 	default:
 		reason, message = conditionStatus(gk.Kind, &r, content)
 	}
 	return reason, message, pods, r.Err
 }
 
-// decode reads the generation, the status and the named fields of the spec. The rest can be large, as a CRD's schema is.
-// The kinds that are judged most often have readers of their own, which are ten times faster.
-func decode[T any](r *field.Reader, content map[string]any, specFields ...string) *T {
+// Read reads the generation, the status and those fields of the spec that some rule needs. The rest can be large, as a CRD's schema is.
+// The kind that is judged most often has [ReadDeployment], which is ten times faster.
+func Read[T any](r *field.Reader, content map[string]any) *T {
 	metadata, spec := map[string]any{"generation": r.Int64(r.Map(content, "metadata"), "generation")}, map[string]any{}
-	for _, name := range specFields {
-		spec[name] = r.Map(content, "spec")[name]
+	for _, name := range []string{"replicas", "minReadySeconds", "updateStrategy", "completions", "suspend", "restartPolicy", "volumes", "resources", "type"} {
+		if value := r.Map(content, "spec")[name]; value != nil {
+			spec[name] = value
+		}
 	}
 	var typed T
 	r.Decode(map[string]any{"metadata": metadata, "spec": spec, "status": r.Map(content, "status")}, &typed)
@@ -161,7 +158,7 @@ func groupKindOfType(obj runtime.Object) (gk schema.GroupKind, hasRules bool) {
 	}
 	// The import path ends in the first word of the group, and the version.
 	gk = schema.GroupKind{Group: path.Base(path.Dir(t.PkgPath())), Kind: t.Name()}
-	if gk.Kind == kinds.CRD || gk.Kind == kinds.APIService {
+	if gk.Kind == kinds.CRD {
 		gk.Group += ".k8s.io"
 	} else if kinds.Workload(gk) == "" {
 		gk.Group = "" // the remaining rules need only the kind's name

@@ -116,8 +116,8 @@ func (s *Set) isGone(ctx context.Context, resource schema.GroupVersionResource, 
 	if object.IsBuiltInGroup(resource.Group) {
 		return !mapped, nil
 	}
-	name, crds := resource.GroupResource().String(), s.crds()
-	_, err := crds.Get(ctx, name, metav1.GetOptions{})
+	name := resource.GroupResource().String()
+	_, err := crds(s.client).Get(ctx, name, metav1.GetOptions{})
 	if absence.Proven(err, name) { // an aggregated server may have it
 		var service *unstructured.Unstructured
 		name = resource.Version + "." + resource.Group
@@ -125,7 +125,7 @@ func (s *Set) isGone(ctx context.Context, resource schema.GroupVersionResource, 
 			if server, _, _ := unstructured.NestedFieldNoCopy(service.Object, "spec", "service"); server != nil || guessedFrom == "" {
 				return server == nil, nil
 			}
-			if err = refuseDefinedKind(ctx, crds, schema.GroupKind{Group: resource.Group, Kind: guessedFrom}); err == nil {
+			if err = refuseDefinedKind(ctx, crds(s.client), schema.GroupKind{Group: resource.Group, Kind: guessedFrom}); err == nil {
 				return true, nil
 			}
 		}
@@ -136,8 +136,8 @@ func (s *Set) isGone(ctx context.Context, resource schema.GroupVersionResource, 
 	return false, absence.Doubt(err)
 }
 
-func (s *Set) crds() dynamic.ResourceInterface {
-	return s.client.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
+func crds(c dynamic.Interface) dynamic.ResourceInterface {
+	return c.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
 }
 
 func refuseDefinedKind(ctx context.Context, crds dynamic.ResourceInterface, gk schema.GroupKind) error {

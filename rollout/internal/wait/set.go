@@ -2,7 +2,6 @@ package wait
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -10,14 +9,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/oarlock-go/oarlock/internal/absence"
 	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/internal/retry"
-	"github.com/oarlock-go/oarlock/rollout/internal/workload"
 )
 
 // reportDelay is how long a failure waits for the other groups to be read once,
@@ -28,7 +25,6 @@ const reportDelay = 500 * time.Millisecond
 type Set struct {
 	client       dynamic.Interface
 	mapper       meta.RESTMapper
-	scheme       runtime.ObjectTyper
 	limits       *limits
 	untilDeleted bool
 
@@ -38,10 +34,10 @@ type Set struct {
 	successors   map[schema.GroupVersionResource]string
 }
 
-// NewSet takes an optional scheme. With untilDeleted, an object also counts as absent if its kind is no longer served.
-func NewSet(c dynamic.Interface, mapper meta.RESTMapper, scheme runtime.ObjectTyper, maxRetryDelay time.Duration, untilDeleted bool) *Set {
+// NewSet makes an empty set. With untilDeleted, an object also counts as absent if its kind is no longer served.
+func NewSet(c dynamic.Interface, mapper meta.RESTMapper, maxRetryDelay time.Duration, untilDeleted bool) *Set {
 	return &Set{
-		client: c, mapper: mapper, scheme: scheme, limits: newLimits(maxRetryDelay), untilDeleted: untilDeleted,
+		client: c, mapper: mapper, limits: newLimits(maxRetryDelay), untilDeleted: untilDeleted,
 		mappings: map[schema.GroupKind]*meta.RESTMapping{}, groups: map[collection][]Waiter{}, successors: map[schema.GroupVersionResource]string{},
 	}
 }
@@ -117,22 +113,6 @@ func (s *Set) round(ctx context.Context, first bool) (_ *collection, lastErr err
 		return nil, lastErr
 	}
 	return last.Load(), nil
-}
-
-// KindOf finds the kind of obj, from the scheme if need be.
-func (s *Set) KindOf(obj object.Object) (schema.GroupVersionKind, error) {
-	gvk := workload.KindOf(obj)
-	if gvk.Version == "" && !object.IsNil(s.scheme) {
-		registered, _, err := s.scheme.ObjectKinds(obj)
-		if err != nil {
-			return gvk, err
-		}
-		gvk = registered[0]
-	}
-	if gvk.Version == "" || gvk.Kind == "" {
-		return gvk, errors.New("its kind is unknown: set apiVersion and kind, or the option Scheme")
-	}
-	return gvk, nil
 }
 
 // Mapping finds the resource of obj, in the first version seen of its kind. In a

@@ -2,7 +2,6 @@ package wait
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/oarlock-go/oarlock/internal/object"
@@ -23,7 +23,8 @@ import (
 // StatusKinds finds out, once for each kind in a wait, whether its custom resources should get a status.
 type StatusKinds struct {
 	Required bool                 // the option RequireStatus
-	Client   kubernetes.Interface // may be nil
+	Client   kubernetes.Interface // reads discovery, and may be nil
+	Dynamic  dynamic.Interface    // reads CRDs, and may be nil
 	Set      *Set                 // nil in a wait for one object
 	known    sync.Map             // from schema.GroupVersionKind to bool
 }
@@ -34,20 +35,24 @@ func (k *StatusKinds) Expect(ctx context.Context, gvk schema.GroupVersionKind) (
 	if expected, ok := k.known.Load(gvk); ok {
 		return expected == true, nil
 	}
-	if k.Required {
-		if gvk.Version == "" || object.IsNil(k.Client) {
-			return true, nil
-		}
-		if _, expected, err = k.discover(ctx, gvk); err != nil {
+	var plural string
+	switch {
+	case k.Set != nil && !k.Required && k.Set.mappings[gvk.GroupKind()] != nil:
+		plural = k.Set.mappings[gvk.GroupKind()].Resource.Resource
+	case gvk.Version == "" || object.IsNil(k.Client) || !k.Required && k.Dynamic == nil:
+		return k.Required, nil
+	default:
+		if plural, expected, err = k.discover(ctx, gvk); err != nil {
 			return false, err
 		}
 	}
-	if !expected {
-		crd, err := k.readCRD(ctx, gvk)
-		if err != nil && !retry.IsLasting(err) {
+	if expected = expected && k.Required; !expected && k.Dynamic != nil {
+		if live, err := crds(k.Dynamic).Get(ctx, plural+"."+gvk.Group, metav1.GetOptions{}); err == nil {
+			crd, _ := workload.Convert[apiextensionsv1.CustomResourceDefinition](live) // the server has validated it
+			expected = printsStatus(crd, gvk.Version)
+		} else if !retry.IsLasting(err) {
 			return false, err
 		}
-		expected = crd != nil && printsStatus(crd, gvk.Version)
 	}
 	k.known.Store(gvk, expected)
 	return expected, nil
@@ -59,30 +64,6 @@ func printsStatus(crd *apiextensionsv1.CustomResourceDefinition, version string)
 			return c.JSONPath == ".status" || strings.HasPrefix(c.JSONPath, ".status.") || strings.HasPrefix(c.JSONPath, ".status[")
 		})
 	})
-}
-
-// readCRD returns nil if no client can ask for it.
-func (k *StatusKinds) readCRD(ctx context.Context, gvk schema.GroupVersionKind) (crd *apiextensionsv1.CustomResourceDefinition, _ error) {
-	if k.Set != nil && k.Set.mappings[gvk.GroupKind()] != nil {
-		live, err := k.Set.crds().Get(ctx, k.Set.mappings[gvk.GroupKind()].Resource.GroupResource().String(), metav1.GetOptions{})
-		if err != nil {
-			return nil, err
-		}
-		return workload.Convert[apiextensionsv1.CustomResourceDefinition](live)
-	}
-	if gvk.Version == "" || object.IsNil(k.Client) || object.IsNil(k.Client.Discovery().RESTClient()) {
-		return nil, nil
-	}
-	plural, _, err := k.discover(ctx, gvk)
-	if err != nil {
-		return nil, err
-	}
-	data, err := k.Client.Discovery().RESTClient().Get().SetHeader("Accept", "application/json").
-		AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", plural+"."+gvk.Group).DoRaw(ctx)
-	if err == nil {
-		err = json.Unmarshal(data, &crd)
-	}
-	return crd, err
 }
 
 func (k *StatusKinds) discover(ctx context.Context, gvk schema.GroupVersionKind) (plural string, hasSubresource bool, _ error) {

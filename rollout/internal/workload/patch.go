@@ -15,7 +15,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -111,14 +110,13 @@ func (w Workload) PlanUndo(ctx context.Context, target Revision) ([]Operation, e
 
 // wholeTemplate reads a ReplicaSet's template again as JSON, since the Go type drops fields that are newer than it.
 func (w Workload) wholeTemplate(ctx context.Context, r Revision) (any, error) {
-	c := w.Client.AppsV1().RESTClient()
-	if object.IsNil(c) { // a fake
+	c := DynamicReader(w.Client.AppsV1().RESTClient())
+	if c == nil {
 		return r.Template, nil
 	}
-	var sets unstructured.UnstructuredList // a list needs no verb beyond those of History
-	data, err := c.Get().Namespace(w.GetNamespace()).Resource("replicasets").SetHeader("Accept", runtime.ContentTypeJSON).
-		Param("fieldSelector", "metadata.name="+r.Source.GetName()).Do(ctx).Raw()
-	if err = cmp.Or(err, sets.UnmarshalJSON(data)); err != nil || len(sets.Items) != 1 {
+	byName := metav1.ListOptions{FieldSelector: "metadata.name=" + r.Source.GetName()} // a list needs no verb beyond those of History
+	sets, err := c.Resource(appsv1.SchemeGroupVersion.WithResource("replicasets")).Namespace(w.GetNamespace()).List(ctx, byName)
+	if err != nil || len(sets.Items) != 1 {
 		return nil, cmp.Or(err, fmt.Errorf("revision %d has just been removed", r.Number))
 	}
 	unstructured.RemoveNestedField(sets.Items[0].Object, "spec", "template", "metadata", "labels", appsv1.DefaultDeploymentUniqueLabelKey)

@@ -116,27 +116,23 @@ func (w Workload) CountOldPods(ctx context.Context) (int, error) {
 // outside it. Those include terminating ones, which the set's next status will count too.
 // If w has no client, it lists them through fallback.
 func (w Workload) CountByOrdinal(ctx context.Context, fallback dynamic.Interface) (inside, outside int, err error) {
-	set := w.Object.(*appsv1.StatefulSet) // only one of these is ever in doubt
-	var pods Pods
-	if object.IsNil(w.Client) {
-		var found []*corev1.Pod
-		list := fallback.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(w.GetNamespace()).List
-		_, err = List(ctx, list, w.listOptions(), func(obj object.Object) bool {
-			pod, _ := Convert[corev1.Pod](obj) // the server has validated it
-			found = append(found, pod)
-			return false
-		})
-		pods = w.SelectPods(found)
-	} else {
-		pods, err = w.ListPods(ctx)
-	}
+	set := w.Object.(*appsv1.StatefulSet)
 	first := FirstOrdinal(set)
-	for _, pod := range slices.Concat(pods.Updated, pods.Old, pods.Terminating) {
-		if n, ok := OrdinalOf(set, pod); ok && (n < first || n >= first+int(verdict.CountOrOne(set.Spec.Replicas))) {
+	count := func(obj object.Object) (keep bool) {
+		pod, _ := Convert[corev1.Pod](obj) // the server has validated it
+		switch n, ok := OrdinalOf(set, pod); {
+		case !ok || !w.owns(pod, nil):
+		case n < first || n >= first+int(verdict.CountOrOne(set.Spec.Replicas)):
 			outside++
-		} else if ok && pod.DeletionTimestamp == nil && podcause.IsReady(pod) {
+		case pod.DeletionTimestamp == nil && podcause.IsReady(pod):
 			inside++
 		}
+		return false
+	}
+	if object.IsNil(w.Client) {
+		_, err = List(ctx, fallback.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(set.Namespace).List, w.listOptions(), count)
+	} else {
+		_, err = List(ctx, w.Client.CoreV1().Pods(set.Namespace).List, w.listOptions(), count)
 	}
 	return inside, outside, err
 }
@@ -146,43 +142,25 @@ func FirstOrdinal(set *appsv1.StatefulSet) int {
 	return int(cmp.Or(set.Spec.Ordinals, &appsv1.StatefulSetOrdinals{}).Start)
 }
 
+// OffsetInDoubt reports whether live is a StatefulSet whose ordinals start above 0, and whose status does not prove that its pods
+// have moved there. The controller removes surplus pods only once every ordinal has its pod, and creates none at another ordinal.
+// So a surplus is proof, and so is a revision that every pod has and that was new to written, the result of the write.
+func OffsetInDoubt(written, live object.Object) bool {
+	if kinds.Workload(KindOf(live).GroupKind()) != kinds.StatefulSet {
+		return false
+	}
+	set, _ := Convert[appsv1.StatefulSet](live) // the verdict reports an unreadable object
+	before, now, desired := set.Status, set.Status, verdict.CountOrOne(set.Spec.Replicas)
+	if FirstOrdinal(set) > 0 && written != nil && written.GetGeneration() == set.Generation {
+		earlier, _ := Convert[appsv1.StatefulSet](written)
+		before = earlier.Status
+	}
+	allNew := now.UpdatedReplicas == desired && before.UpdateRevision != "" && now.UpdateRevision != before.UpdateRevision && now.UpdateRevision != before.CurrentRevision
+	return FirstOrdinal(set) > 0 && !allNew && max(before.Replicas, now.Replicas) <= desired
+}
+
 // OrdinalOf reads the ordinal from the name of a pod.
 func OrdinalOf(set *appsv1.StatefulSet, pod *corev1.Pod) (int, bool) {
 	n, err := strconv.Atoi(strings.TrimPrefix(pod.Name, set.Name+"-"))
 	return n, err == nil
-}
-
-// A StatefulSet's status counts pods whatever their ordinals. After spec.ordinals
-// changes it therefore reads as complete until the first new pod exists, which
-// is for ever if that pod is refused.
-
-// OrdinalsCheck finds the complete statuses that may be of that sort.
-type OrdinalsCheck struct {
-	// before is the status from before the controller observed the spec.
-	before *appsv1.StatefulSetStatus
-	// provenAt is a generation whose complete status can be trusted.
-	provenAt int64
-}
-
-// Observe takes each state of the object, starting with the one that was written, and reports whether it is in doubt.
-func (c *OrdinalsCheck) Observe(obj object.Object) bool {
-	if kinds.Workload(KindOf(obj).GroupKind()) != kinds.StatefulSet {
-		return false
-	}
-	set, err := Convert[appsv1.StatefulSet](obj)
-	if err != nil {
-		return false // the verdict reports an unreadable object
-	}
-	now, desired := set.Status, verdict.CountOrOne(set.Spec.Replicas)
-	if now.ObservedGeneration < set.Generation {
-		c.before = now.DeepCopy()
-	}
-	// The controller removes surplus pods only once every ordinal has its pod, and creates none at another ordinal.
-	allNew := c.before != nil && now.UpdatedReplicas == desired && now.UpdateRevision != c.before.UpdateRevision && now.UpdateRevision != c.before.CurrentRevision
-	if allNew || now.Replicas > desired {
-		c.provenAt = set.Generation
-	}
-	// A write that changed neither the template nor any pod may have removed spec.ordinals.
-	unexplained := c.before != nil && c.before.UpdateRevision == now.UpdateRevision && c.before.Replicas == now.Replicas && c.before.UpdatedReplicas == now.UpdatedReplicas
-	return set.Generation > max(1, c.provenAt) && desired > 0 && (set.Spec.Ordinals != nil || unexplained)
 }

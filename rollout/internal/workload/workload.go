@@ -15,7 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/oarlock-go/oarlock/internal/kind"
@@ -159,6 +161,21 @@ func List[T, L runtime.Object](ctx context.Context, list func(context.Context, m
 		return nil
 	})
 	return kept, err
+}
+
+// DynamicReader reads any resource through the REST client of a generated one. It is nil for that of a fake.
+func DynamicReader(c rest.Interface) dynamic.Interface {
+	if object.IsNil(c) {
+		return nil
+	}
+	return dynamic.New(jsonReader{c})
+}
+
+// A jsonReader never asks for protobuf, which has no unstructured form.
+type jsonReader struct{ rest.Interface }
+
+func (c jsonReader) Get() *rest.Request {
+	return c.Interface.Get().SetHeader("Accept", runtime.ContentTypeJSON)
 }
 
 // HasTTL reports whether obj is a Job that is removed some time after it has ended.

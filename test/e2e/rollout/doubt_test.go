@@ -2,6 +2,8 @@ package rollout_test
 
 import (
 	"context"
+	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"github.com/oarlock-go/oarlock/rollout"
@@ -54,11 +58,8 @@ func TestWaitAllSeesThatACompleteMemberHasRegressed(t *testing.T) {
 	}, web, slow)
 }
 
-func TestOrdinalsThatMoveToARefusedPodAreNoSuccess(t *testing.T) {
-	t.Parallel()
-	ctx, ns := testContext(t), cluster.Namespace(t)
-	set := statefulSet(ns, "db", "app", 1)
-	mustWait(t, write(t, set), rollout.WaitOptions{})
+func refuseASecondPod(t *testing.T, ns string) {
+	ctx := testContext(t)
 	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "pods"}}
 	quota.Spec.Hard = corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1")}
 	mustWait(t, write(t, quota), rollout.WaitOptions{Check: func(obj runtime.Object) (rollout.Status, error) {
@@ -66,16 +67,58 @@ func TestOrdinalsThatMoveToARefusedPodAreNoSuccess(t *testing.T) {
 		return rollout.Status{Phase: map[string]rollout.Phase{"1": rollout.Complete}[used]}, err
 	}})
 	require.Eventually(t, func() bool { // admission has a cache of its own
-		probe := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "probe"}, Spec: set.Spec.Template.Spec}
+		probe := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "probe"}, Spec: template("probe", "app").Spec}
 		_, err := cluster.Client.CoreV1().Pods(ns).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err != nil
 	}, patience, 100*time.Millisecond)
+}
 
+func TestOrdinalsThatMoveToARefusedPodAreNoSuccess(t *testing.T) {
+	t.Parallel()
+	ctx, set := testContext(t), statefulSet(cluster.Namespace(t), "db", "app", 1)
+	mustWait(t, write(t, set), rollout.WaitOptions{})
+	refuseASecondPod(t, set.Namespace)
 	set.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 1}
 	moved := write(t, set)
 	_, err := rollout.Wait(ctx, resourceOf(t, moved), moved, rollout.WaitOptions{})
 	assert.ErrorContains(t, err, "set the option Client")
 	waitAllUntil(t, func(_ rollout.Ref, s rollout.Status) bool { return s.Reason == rollout.ReasonOldPodsRemain }, moved)
+}
+
+func TestAGeneratedClientIsEnoughToCheckOrdinals(t *testing.T) {
+	t.Parallel()
+	ctx, set, config := testContext(t), statefulSet(cluster.Namespace(t), "db", "app", 1), rest.CopyConfig(cluster.Config)
+	config.ContentType = runtime.ContentTypeProtobuf
+	sets := kubernetes.NewForConfigOrDie(config).AppsV1().StatefulSets(set.Namespace)
+	set.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 1}
+	mustWait(t, write(t, set), rollout.WaitOptions{})
+	set.Spec.MinReadySeconds = 1
+	_, err := rollout.Wait(ctx, sets, write(t, set), rollout.WaitOptions{Grace: patience})
+	require.NoError(t, err)
+
+	// One write removes the ordinals while new pods are refused, and the wait follows the next.
+	refuseASecondPod(t, set.Namespace)
+	set.Spec.Ordinals = nil
+	write(t, set)
+	set.Spec.MinReadySeconds = 0
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	_, err = rollout.Wait(waiting, sets, write(t, set), rollout.WaitOptions{Progress: func(s rollout.Status) {
+		if s.Reason == rollout.ReasonOldPodsRemain {
+			cancel()
+		}
+	}})
+	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestAChangeToNoPodNeedsNoRightToListPods(t *testing.T) {
+	t.Parallel()
+	set := statefulSet(cluster.Namespace(t), "db", "app", 1)
+	user := cluster.NewUser(t, rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"statefulsets"}, Verbs: []string{"list", "watch"}})
+	mustWait(t, write(t, set), rollout.WaitOptions{})
+	set.Spec.RevisionHistoryLimit = new(int32(3))
+	_, err := rollout.Wait(testContext(t), kubernetes.NewForConfigOrDie(user.Config).AppsV1().StatefulSets(set.Namespace), write(t, set), rollout.WaitOptions{})
+	assert.NoError(t, err)
 }
 
 func TestACustomResourceWhoseCRDPrintsItsStatusIsWaitedFor(t *testing.T) {
@@ -130,17 +173,26 @@ func TestAnAPIServiceThatKeepsItsOldStatusIsNoSuccess(t *testing.T) {
 	_, err = rollout.Wait(ctx, services, local, rollout.WaitOptions{Grace: -1})
 	require.NoError(t, err)
 
+	silent, err := net.Listen("tcp", "127.0.0.1:0") // it never accepts, so a handshake hangs
+	require.NoError(t, err)
+	defer silent.Close()
+	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace(t), Name: "silent"}}
+	service.Spec.Type, service.Spec.ExternalName = corev1.ServiceTypeExternalName, "127.0.0.1"
+	write(t, service)
+	move := fmt.Appendf(nil, `{"spec":{"service":{"namespace":%q,"name":"silent","port":%d}}}`, service.Namespace, silent.Addr().(*net.TCPAddr).Port)
+
 	// The write comes once the wait has read the old status, which is the worst that a race can do.
 	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
-	status, err := rollout.Wait(waiting, services, local, rollout.WaitOptions{Grace: patience, Progress: func(s rollout.Status) {
+	status, err := rollout.Wait(waiting, services, local, rollout.WaitOptions{Progress: func(s rollout.Status) {
 		if s.Reason == rollout.ReasonUnavailable {
 			cancel()
 			return
 		}
-		_, err := services.Patch(ctx, name, types.MergePatchType, []byte(`{"spec":{"service":{"namespace":"default","name":"absent","port":443}}}`), metav1.PatchOptions{})
+		_, err := services.Patch(ctx, name, types.MergePatchType, move, metav1.PatchOptions{})
 		assert.NoError(t, err)
 	}})
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.Equal(t, rollout.ReasonUnavailable, status.Reason)
+	t.Log(status)
 }
