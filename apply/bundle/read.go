@@ -24,8 +24,8 @@ import (
 // and an object that is given twice with different content. An exact repeat is
 // dropped. An error names the line and the cause, and comes with no objects.
 //
-// One call reads at most 64 MiB, and a document or List of at most 16 MiB.
-// docs/bundle.md has all the limits.
+// One call reads at most 64 MiB, and a document or List of at most 16 MiB. To stay within 1 GiB
+// of memory it also refuses more than 10,000,000 values, 200 levels of nesting, or aliases that expand to over 16 MiB.
 func Read(r io.Reader) ([]apply.Object, error) {
 	if object.IsNil(r) {
 		return nil, errors.New("read manifests: the reader is nil")

@@ -31,7 +31,7 @@ func (s set) killedAt(n int, cancel func(), runs map[string]int) set {
 			return nil, context.Canceled
 		}
 		resp, err := next.RoundTrip(req)
-		if req.Method == http.MethodGet || err != nil || req.URL.Query().Has("dryRun") {
+		if req.Method == http.MethodGet || err != nil || req.URL.Query().Has("dryRun") || resp.StatusCode == http.StatusNotFound {
 			return resp, err
 		}
 		if _, name, isJob := strings.Cut(req.URL.Path, "/jobs/"); isJob && resp.StatusCode == http.StatusCreated {

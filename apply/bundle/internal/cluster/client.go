@@ -54,6 +54,13 @@ func (c *Client) Get(ctx context.Context, resource schema.GroupVersionResource, 
 	return live, err
 }
 
+// MayDelete asks the server whether the run could remove an object that it is about to make for itself.
+func (c *Client) MayDelete(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) bool {
+	return absence.Proven(c.Budget.DoWithContext(ctx, func(ctx context.Context) error {
+		return c.Resource(resource).Namespace(namespace).Delete(ctx, name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+	}), name)
+}
+
 // InParallel calls work for 0 to n-1, a bounded number at a time. It calls done
 // on the caller's goroutine, in order, as the results arrive.
 func (c *Client) InParallel(n int, work, done func(i int)) {

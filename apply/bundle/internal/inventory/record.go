@@ -1,7 +1,7 @@
 // Package inventory knows what is in a set. It reads and writes the parent of an
 // ApplySet (KEP-3659), and finds the live members by their label.
 //
-// Clusters hold the parent's format for ever: docs/bundle.md states it, and
+// Clusters hold the parent's format for ever: docs/compatibility.md states it, and
 // package bundle's testdata/inventory-v1.yaml pins it.
 package inventory
 

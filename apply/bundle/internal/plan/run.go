@@ -221,11 +221,11 @@ func Compare(a, b *Step) int {
 	)
 }
 
-// Batches cuts sorted steps into batches of one wave and stage.
-func Batches[T any](steps []T, step func(T) *Step) (batches [][]T) {
+// Batches cuts sorted steps between any two that do not go together.
+func Batches[T any](steps []T, together func(step, next T) bool) (batches [][]T) {
 	start := 0
 	for i, s := range steps {
-		if i+1 == len(steps) || !step(s).GoesWith(step(steps[i+1])) {
+		if i+1 == len(steps) || !together(s, steps[i+1]) {
 			batches, start = append(batches, steps[start:i+1]), i+1
 		}
 	}

@@ -175,14 +175,10 @@ func advance(members []*Member, event order.Event) {
 func (m *Member) isIdleHook() bool { return m.Hook != nil && m.Mapping == nil && m.Err == nil }
 
 // Waves cuts scheduled members into waves. Helm runs its hooks one at a time, so each of their Jobs and Pods ends one.
-func Waves(members []*Member) (waves [][]*Member) {
-	start := 0
-	for i, m := range members {
-		if i+1 == len(members) || members[i+1].Wave != m.Wave || m.Runs() && m.Hook.Helm && !m.isIdleHook() {
-			waves, start = append(waves, members[start:i+1]), i+1
-		}
-	}
-	return waves
+func Waves(members []*Member) [][]*Member {
+	return Batches(members, func(m, next *Member) bool {
+		return m.Wave == next.Wave && (!m.Runs() || !m.Hook.Helm || m.isIdleHook())
+	})
 }
 
 // MayBeServedLater reports whether the server lacks m's kind, and something in the cluster could add it.

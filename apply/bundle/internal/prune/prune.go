@@ -204,7 +204,7 @@ func checkDropped(ctx context.Context, run *plan.Run, before, after inventory.Re
 func (p *Pruner) removeAll(ctx context.Context, candidates []*plan.Step) {
 	blocked, hasWorkloads := false, slices.ContainsFunc(candidates, func(c *plan.Step) bool { return c.Stage == plan.Workloads })
 	var failed *plan.Step
-	for _, batch := range plan.Batches(candidates, func(c *plan.Step) *plan.Step { return c }) {
+	for _, batch := range plan.Batches(candidates, (*plan.Step).GoesWith) {
 		stage := batch[0].Stage
 		waitForFinalizers := stage == plan.Custom && !candidates[len(candidates)-1].GoesWith(batch[0])
 		p.Client.InParallel(len(batch), func(i int) {

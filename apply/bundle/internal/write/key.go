@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,34 +40,24 @@ func (w *Writer) planKeys(ctx context.Context, members []*plan.Member) (err erro
 	return cmp.Or(err, w.Resolve(ctx, w.Keys))
 }
 
-// readKeys fills in the Object of each key that exists.
-func (w *Writer) readKeys(ctx context.Context) error {
-	errs := make([]error, len(w.Keys))
-	w.Client.InParallel(len(w.Keys), func(i int) {
-		key := w.Keys[i]
-		if err := w.Client.Budget.DoWithContext(ctx, func(ctx context.Context) (err error) {
-			key.Object, err = w.Client.Get(ctx, key.Resource, key.Namespace, key.Name)
-			return err
-		}); err != nil {
-			errs[i] = key.Named("read", err)
-		}
-	}, func(int) {})
-	return cmp.Or(errs...)
-}
-
-// writeKeys creates the keys that are absent.
-func (w *Writer) writeKeys(ctx context.Context) error {
-	if len(w.Keys) == 0 || w.DryRun {
-		return nil
-	}
-	err := w.Inventory.Add(ctx, plan.RecordOf(w.Keys))
+// findKeys fills in the Object of each key that exists. Applying the Secrets uses the same list, so it costs no request.
+func (w *Writer) findKeys(ctx context.Context) (err error) {
+	w.list(ctx, w.Keys)
 	for _, key := range w.Keys {
-		if err == nil {
-			w.applyMember(ctx, key)
-			err = key.Err
-		}
+		key.Object, err = w.Lister.Find(secretKind, key.Namespace, key.Name), cmp.Or(w.Lister.Listings[secretKind], &inventory.Listing{}).Err
 	}
 	return err
+}
+
+// writeKeys creates the keys for the Secrets that have had their turn. If the
+// cluster does not allow a key, the run does without, and the next one compares by dry runs.
+func (w *Writer) writeKeys(ctx context.Context) {
+	for _, key := range w.Keys {
+		pending := slices.ContainsFunc(w.secrets, func(m *plan.Member) bool { return m.Namespace == key.Namespace && !m.HasOutcome() })
+		if w.event != "" && !w.DryRun && !pending && (key.Object != nil || w.Client.MayDelete(ctx, key.Resource, key.Namespace, key.Name)) {
+			w.applyMember(ctx, key)
+		}
+	}
 }
 
 // digestSecrets is empty if a key is missing, or none is needed.

@@ -22,7 +22,7 @@ import (
 // an apply, and the release that the inventory must hold before the first is written.
 func (w *Writer) beginRelease(ctx context.Context, members []*plan.Member) (_ []*plan.Member, release *inventory.Release, err error) {
 	release = w.Inventory.Release
-	unread := w.readKeys(ctx)
+	unread := w.findKeys(ctx)
 	secrets := w.digestSecrets()
 	switch {
 	case w.Inventory.IsNew || release != nil && !release.Done && release.Event == order.Install:
@@ -32,7 +32,10 @@ func (w *Writer) beginRelease(ctx context.Context, members []*plan.Member) (_ []
 	case release == nil:
 	case !release.Done || release.Digest != w.Digest:
 		w.event = order.Upgrade
-	case len(w.Keys) > 0 && (secrets == "" || secrets != release.Secrets):
+	case release.Secrets == "": // The last run had no key, or no Secrets.
+		lasting := slices.DeleteFunc(slices.Clone(w.secrets), func(m *plan.Member) bool { return m.Hook != nil && m.Hook.DeleteOnSuccess })
+		w.event, err = w.upgradeIfChanged(ctx, lasting)
+	case secrets != release.Secrets:
 		w.event, err = order.Upgrade, unread
 	}
 	if err != nil {
@@ -102,7 +105,7 @@ func (w *Writer) installOrAdopt(ctx context.Context, members []*plan.Member) (or
 	return order.Install, errlist.Join(errs)
 }
 
-// upgradeIfChanged is for an inventory without a digest. It finds out by dry runs whether the set has changed.
+// upgradeIfChanged is for members of which the inventory has no digest. It finds out by dry runs whether they have changed.
 func (w *Writer) upgradeIfChanged(ctx context.Context, members []*plan.Member) (order.Event, error) {
 	members = slices.DeleteFunc(slices.Clone(members), func(m *plan.Member) bool {
 		return m.Mapping == nil || m.Hook != nil && !m.Hook.At(order.Upgrade)
@@ -128,9 +131,7 @@ func (w *Writer) endRelease(ctx context.Context) error {
 	if w.event == "" {
 		return nil
 	}
-	if err := w.writeKeys(ctx); err != nil {
-		return err
-	}
+	w.writeKeys(ctx)
 	var done *inventory.Release
 	if w.hasHooks {
 		done = &inventory.Release{Event: w.event, Digest: w.Digest, Secrets: w.digestSecrets(), Done: true}

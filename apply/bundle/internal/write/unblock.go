@@ -40,8 +40,8 @@ type unblocker struct {
 	mu       sync.Mutex
 	live     map[string]map[string][]*blocker // by kind, and then by each of their identifiers
 	deleted  []*plan.Step
-	inForce  sets.Set[*plan.Member] // the guards that are known to be
-	unproven error                  // why one is not; the run then tries no further proof
+	inForce  sets.Set[*plan.Member] // the guards that need no further proof
+	unproven error                  // why a proof has failed
 }
 
 // blocker is a live member, and what the run has done about it.

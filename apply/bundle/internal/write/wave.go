@@ -79,7 +79,7 @@ func (w *Writer) applyWave(ctx context.Context, wave, members []*plan.Member) er
 	mayEnd := func() bool {
 		return w.event == order.Install && !w.hasHooks && w.Await == nil && w.Inventory.Release != nil && !w.failed() && cmp.Or(errs...) == nil
 	}
-	for _, batch := range plan.Batches(wave, func(m *plan.Member) *plan.Step { return &m.Step }) {
+	for _, batch := range plan.Batches(wave, func(m, next *plan.Member) bool { return m.GoesWith(&next.Step) }) {
 		// A guard of ConfigMaps may refuse the inventory's write until its pods have started.
 		if slices.ContainsFunc(batch, func(m *plan.Member) bool { return guards(m.Desired, inventory.Resource.Resource, nil) }) && mayEnd() {
 			errs = append(errs, w.endRelease(ctx))

@@ -88,6 +88,9 @@ func (w *Writer) Apply(ctx context.Context, members []*plan.Member) error {
 }
 
 func (w *Writer) applyStage(ctx context.Context, batch []*plan.Member) error {
+	if batch[0].Stage == plan.Interceptors && !w.failed() { // A new webhook may refuse Secrets until its pods have started.
+		w.writeKeys(ctx)
+	}
 	w.list(ctx, batch)
 	for _, m := range batch {
 		if err := w.makeWay(ctx, m); err != nil {
