@@ -417,3 +417,11 @@ func TestReleaseIsStoredInFormatV1(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestKeyOfASecretThatWasNeverDueIsDeletedWithTheSet(t *testing.T) {
+	c := newCluster(t)
+	c.apply(version("1"), "Secret far/token"+hook("pre-upgrade"))
+	require.NotNil(t, c.get("Secret far/oarlock-bundle-shop"))
+	c.delete(bundle.DeleteOptions{})
+	assert.Nil(t, c.get("Secret far/oarlock-bundle-shop"))
+}

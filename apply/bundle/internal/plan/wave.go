@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/order"
 	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
 	"github.com/oarlock-go/oarlock/internal/errlist"
@@ -74,13 +75,24 @@ func (m *Member) digest() string {
 	return hash(m.content())
 }
 
-// DigestSecrets is a digest of the Secrets' content, against which nobody can try a password without the key of its namespace.
-func DigestSecrets(secrets []*Member, keys map[string]string) string {
+// KeyField holds the key in a key's Secret. Clusters store it.
+const KeyField = "key-v1"
+
+// DigestSecrets is a digest of the Secrets' content, against which nobody can try a password without
+// the live key of its namespace. It is empty if a key is missing, or none is needed.
+func DigestSecrets(secrets, keys []*Member) string {
 	var all []string
 	for _, m := range secrets {
-		mac := hmac.New(sha256.New, []byte(keys[m.Namespace]))
+		key := keys[slices.IndexFunc(keys, func(key *Member) bool { return key.Namespace == m.Namespace })].Object
+		if key == nil || cluster.StringAt(key.Object, "data", KeyField) == "" {
+			return ""
+		}
+		mac := hmac.New(sha256.New, []byte(cluster.StringAt(key.Object, "data", KeyField)))
 		mac.Write([]byte(hash(m.content())))
 		all = append(all, fmt.Sprintf("%x", mac.Sum(nil)))
+	}
+	if len(all) == 0 {
+		return ""
 	}
 	return hash(slices.Sorted(slices.Values(all)))
 }

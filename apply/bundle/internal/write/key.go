@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oarlock-go/oarlock/apply"
-	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/inventory"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/order"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/plan"
@@ -18,8 +17,6 @@ import (
 
 // A new value in a Secret is an upgrade, and a live Secret that was edited or deleted cannot show whether a value is
 // new. So the inventory holds a keyed digest of the Secrets. Each one's key is in a Secret of its own namespace.
-
-const keyField = "key-v1" // a stored format
 
 // planKeys finds the Secrets whose change makes a hook due, and sets Keys.
 func (w *Writer) planKeys(ctx context.Context, members []*plan.Member) (err error) {
@@ -30,12 +27,12 @@ func (w *Writer) planKeys(ctx context.Context, members []*plan.Member) (err erro
 			continue
 		}
 		if w.secrets = append(w.secrets, m); value[m.Namespace] == nil {
-			value[m.Namespace] = map[string]string{keyField: rand.Text()}
+			value[m.Namespace] = map[string]string{plan.KeyField: rand.Text()}
 			keys = append(keys, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: w.Inventory.Name.Name}, StringData: value[m.Namespace]})
 		}
 	}
 	w.Keys, err = plan.Encode(keys, nil, func(apply.Object) apply.Options {
-		return apply.Options{FieldManager: inventory.FieldManager, IfAbsent: []string{"data." + keyField}}
+		return apply.Options{FieldManager: inventory.FieldManager, IfAbsent: []string{"data." + plan.KeyField}}
 	})
 	return cmp.Or(err, w.Resolve(ctx, w.Keys))
 }
@@ -54,22 +51,11 @@ func (w *Writer) findKeys(ctx context.Context) (err error) {
 func (w *Writer) writeKeys(ctx context.Context) {
 	for _, key := range w.Keys {
 		pending := slices.ContainsFunc(w.secrets, func(m *plan.Member) bool { return m.Namespace == key.Namespace && !m.HasOutcome() })
-		if w.event != "" && !w.DryRun && !pending && (key.Object != nil || w.Client.MayDelete(ctx, key.Resource, key.Namespace, key.Name)) {
+		if w.event == "" || w.DryRun || pending || key.Object == nil && !w.Client.MayDelete(ctx, key.Resource, key.Namespace, key.Name) {
+			continue
+		}
+		if w.Inventory.Add(ctx, plan.RecordOf([]*plan.Member{key})) == nil { // Its Secrets may all be hooks that were not due.
 			w.applyMember(ctx, key)
 		}
 	}
-}
-
-// digestSecrets is empty if a key is missing, or none is needed.
-func (w *Writer) digestSecrets() string {
-	keys := map[string]string{}
-	for _, key := range w.Keys {
-		if key.Object != nil && cluster.StringAt(key.Object.Object, "data", keyField) != "" {
-			keys[key.Namespace] = cluster.StringAt(key.Object.Object, "data", keyField)
-		}
-	}
-	if len(keys) == 0 || len(keys) < len(w.Keys) {
-		return ""
-	}
-	return plan.DigestSecrets(w.secrets, keys)
 }

@@ -23,7 +23,7 @@ import (
 func (w *Writer) beginRelease(ctx context.Context, members []*plan.Member) (_ []*plan.Member, release *inventory.Release, err error) {
 	release = w.Inventory.Release
 	unread := w.findKeys(ctx)
-	secrets := w.digestSecrets()
+	secrets := plan.DigestSecrets(w.secrets, w.Keys)
 	switch {
 	case w.Inventory.IsNew || release != nil && !release.Done && release.Event == order.Install:
 		w.event, err = w.installOrAdopt(ctx, members)
@@ -134,7 +134,7 @@ func (w *Writer) endRelease(ctx context.Context) error {
 	w.writeKeys(ctx)
 	var done *inventory.Release
 	if w.hasHooks {
-		done = &inventory.Release{Event: w.event, Digest: w.Digest, Secrets: w.digestSecrets(), Done: true}
+		done = &inventory.Release{Event: w.event, Digest: w.Digest, Secrets: plan.DigestSecrets(w.secrets, w.Keys), Done: true}
 	}
 	return w.Inventory.SetRelease(ctx, inventory.Record{}, done)
 }
