@@ -43,13 +43,13 @@ func CreateOrUpdate[T Object](ctx context.Context, c Client[T], desired T, opts 
 	check := call.beginCheck()
 	defer check.End()
 	if check.IsRepeat() {
-		return report[T](ctx, call.server.GVK.Kind, Unchanged, write.Outcome{Object: check.Cached()}, opts)
+		return answerFromCache[T](ctx, call, Unchanged, check.Cached())
 	}
 	if err := call.encode(); err != nil {
 		return Result[T]{}, call.fail(err)
 	}
 	if check.UnchangedInCache() {
-		return report[T](ctx, call.server.GVK.Kind, Unchanged, write.Outcome{Object: check.Cached()}, opts)
+		return answerFromCache[T](ctx, call, Unchanged, check.Cached())
 	}
 
 	var action Action
@@ -135,7 +135,7 @@ func CreateIfAbsent[T Object](ctx context.Context, c Client[T], desired T, opts 
 	check := call.beginCheck()
 	defer check.End()
 	if check.ExistsInCache() {
-		return report[T](ctx, call.server.GVK.Kind, Skipped, write.Outcome{Object: check.Cached()}, opts)
+		return answerFromCache[T](ctx, call, Skipped, check.Cached())
 	}
 
 	var action Action
@@ -199,7 +199,7 @@ func UpdateStatus[T Object](ctx context.Context, c Client[T], desired T, opts Op
 	check := memo.BeginStatus(call.route.cache, request)
 	defer check.End()
 	if check.UnchangedInCache() {
-		return report[T](ctx, call.server.GVK.Kind, Unchanged, write.Outcome{Object: check.Cached()}, opts)
+		return answerFromCache[T](ctx, call, Unchanged, check.Cached())
 	}
 
 	outcome, err := request.Update(ctx, check.Unchanged)

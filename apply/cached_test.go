@@ -344,3 +344,15 @@ func TestAnEmptyObjectIsReadOnlyIfTheCacheMayHideItsData(t *testing.T) {
 		assert.Equal(t, map[string]string{"theirs": "x"}, mustApply(t, f.cached, empty, ours, apply.Unchanged).Object.Data, name)
 	}
 }
+
+func TestCachedLeavesTheCachesObjectAlone(t *testing.T) {
+	services := fake.NewClientset().CoreV1().Services("ns")
+	desired := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "app"}, Spec: corev1.ServiceSpec{ExternalName: "example.com"}}
+	var shown *corev1.Service
+	cached := apply.Cached(services, func(string) (*corev1.Service, error) { return shown, nil }, &apply.Memo{})
+	shown = mustApply(t, cached, desired, ours, apply.Created).Object
+	shown.ResourceVersion, shown.Status.Conditions = "7", []metav1.Condition{{Type: "Ready"}}
+	before := shown.DeepCopy()
+	assert.Equal(t, before, mustApply(t, cached, desired, ours, apply.Unchanged).Object)
+	assert.Equal(t, before, shown)
+}

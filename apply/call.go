@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -38,6 +39,17 @@ type call struct {
 	desired plan.Desired // set by encode
 }
 
+// idleCalls holds zeroed calls. New ones would be a tenth of all that a quiet reconcile allocates.
+var idleCalls = sync.Pool{New: func() any { return new(call) }}
+
+// answerFromCache ends a call that has made no request, so that nothing refers to it any more.
+func answerFromCache[T Object](ctx context.Context, c *call, action Action, cached Object) (Result[T], error) {
+	kind, opts := c.server.GVK.Kind, c.opts
+	*c = call{}
+	idleCalls.Put(c)
+	return report[T](ctx, kind, action, write.Outcome{Object: cached}, opts)
+}
+
 // newCall makes only the checks that are cheap enough for a call that a cache answers.
 func newCall(route route, desired Object, opts Options) (*call, error) {
 	if object.IsNil(desired) {
@@ -46,7 +58,8 @@ func newCall(route route, desired Object, opts Options) (*call, error) {
 	if opts.Scheme == nil && route.cluster != nil {
 		opts.Scheme = route.cluster.Scheme()
 	}
-	c := &call{route: route, opts: opts, hook: hook.In(opts.internalOptions)}
+	c := idleCalls.Get().(*call)
+	c.route, c.opts, c.hook = route, opts, hook.In(opts.internalOptions)
 	c.route.cache = cmp.Or(c.hook.Cache, route.cache)
 	c.server = server.Server{Client: route.server, Like: desired, Force: !opts.FailOnConflict, DryRun: opts.DryRun}
 	c.rules = admit.Rules{Desired: desired, Labels: opts.IfHasLabels, Custom: c.hook.Admit}

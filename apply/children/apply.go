@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -120,26 +118,10 @@ func (s *Set) fillInWriter(opts *apply.Options) error {
 	return nil
 }
 
-// shallowCopy returns a copy of obj whose name, namespace and UID may be set. Unlike
-// DeepCopyObject, it does not panic on the ints that people put into unstructured objects.
-func shallowCopy[T apply.Object](obj T) T {
-	value := reflect.New(reflect.TypeOf(obj).Elem())
-	value.Elem().Set(reflect.ValueOf(obj).Elem())
-	clone := value.Interface().(T)
-	if u, ok := any(clone).(runtime.Unstructured); ok {
-		content := maps.Clone(u.UnstructuredContent())
-		if metadata, ok := content["metadata"].(map[string]any); ok {
-			content["metadata"] = maps.Clone(metadata)
-		}
-		u.SetUnstructuredContent(content)
-	}
-	return clone
-}
-
 // write applies child as the object that entry names.
 func write[T apply.Object](ctx context.Context, s *Set, k *find.Kind, entry Entry, child T, opts apply.Options) (apply.Result[T], error) {
 	if entry.Namespace != child.GetNamespace() {
-		child = shallowCopy(child)
+		child = encode.ShallowCopy(child)
 		child.SetNamespace(entry.Namespace)
 	}
 	a, id := s.applier, entry.id()

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oarlock-go/oarlock/apply"
+	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/hook"
 	"github.com/oarlock-go/oarlock/apply/internal/mark"
 	"github.com/oarlock-go/oarlock/internal/kind"
@@ -75,7 +76,7 @@ func asOwner[T apply.Object](s *Set, desired T) (T, error) {
 	if err := checkPointer(desired); err != nil {
 		return desired, err
 	}
-	desired = shallowCopy(desired)
+	desired = encode.ShallowCopy(desired)
 	if _, ok := any(desired).(runtime.Unstructured); ok && desired.GetObjectKind().GroupVersionKind() == (schema.GroupVersionKind{}) {
 		desired.GetObjectKind().SetGroupVersionKind(s.owner.Kind.WithVersion(s.owner.Version))
 	}

@@ -83,22 +83,33 @@ func Live(obj runtime.Object) (map[string]any, error) {
 	return converter{nulls: true}.object(obj)
 }
 
-// The fields of an object, and of its metadata, that are not its content.
-var (
-	serverFields   = []string{"apiVersion", "kind", "status"}
-	serverMetadata = []string{
-		"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
-		"deletionGracePeriodSeconds", "managedFields", "selfLink",
+// ShallowCopy returns a copy of obj whose name, namespace and UID may be set. Unlike
+// DeepCopyObject, it does not panic on the ints that people put into unstructured objects.
+func ShallowCopy[T runtime.Object](obj T) T {
+	value := reflect.New(reflect.TypeOf(obj).Elem())
+	value.Elem().Set(reflect.ValueOf(obj).Elem())
+	if u, ok := value.Interface().(runtime.Unstructured); ok {
+		u.SetUnstructuredContent(cloneWithMetadata(u.UnstructuredContent()))
 	}
-)
+	return value.Interface().(T)
+}
 
-// withoutServerFields copies the two levels that it changes.
-func withoutServerFields(content map[string]any) map[string]any {
+func cloneWithMetadata(content map[string]any) map[string]any {
 	content = maps.Clone(content)
 	if metadata, ok := content["metadata"].(map[string]any); ok {
 		content["metadata"] = maps.Clone(metadata)
 	}
-	return dropServerFields(content)
+	return content
+}
+
+// The fields of an object, and of its metadata, that are not its content.
+var (
+	serverFields   = []string{"apiVersion", "kind", "status"}
+	serverMetadata = []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields", "selfLink"}
+)
+
+func withoutServerFields(content map[string]any) map[string]any {
+	return dropServerFields(cloneWithMetadata(content))
 }
 
 func dropServerFields(content map[string]any) map[string]any {

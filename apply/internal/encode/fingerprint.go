@@ -10,13 +10,11 @@ import (
 )
 
 // AppendFingerprint appends bytes that two values share only if they have the same JSON, in a fraction of
-// the time that JSON takes. They are only for comparing within one process. It returns nil if a value has no JSON.
-func AppendFingerprint(data []byte, values []any) []byte {
+// the time that JSON takes. They are only for comparing within one process. It returns nil if the value has no JSON.
+func AppendFingerprint(data []byte, value any) []byte {
 	f := fingerprint{data: data}
-	for _, value := range values {
-		if f.any(value); f.err != nil {
-			return nil
-		}
+	if f.any(value); f.err != nil {
+		return nil
 	}
 	return f.data
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unsafe"
 )
 
 // layout is what the converter needs to know of a Go type. Reading tags and method
@@ -59,10 +60,16 @@ type field struct {
 	name                                string
 	index                               []int
 	tagged, omitEmpty, omitZero, quoted bool
+	omitNil                             bool // it is omitted if the pointer that it starts with, at offset in its struct, is nil
+	offset                              uintptr
 }
 
 // in returns the field's value in a struct, and false if encoding/json would leave it out.
 func (f *field) in(parent reflect.Value) (reflect.Value, bool) {
+	// Most fields are unset, and to learn that through reflection would be a third of a walk.
+	if f.omitNil && parent.CanAddr() && *(*unsafe.Pointer)(unsafe.Add(unsafe.Pointer(parent.UnsafeAddr()), f.offset)) == nil {
+		return reflect.Value{}, false
+	}
 	v, err := parent.FieldByIndexErr(f.index) // the error is for a field of an embedded nil pointer
 	switch {
 	case err != nil, f.omitZero && f.isZero(v):
@@ -129,7 +136,9 @@ func declaredFields(t reflect.Type, index []int, enclosing []reflect.Type) (fiel
 			fields = append(fields, declaredFields(target, at, append(enclosing, t))...)
 		default:
 			scalar := target.Kind() <= reflect.Float64 || target.Kind() == reflect.String
+			startsWithPointer := slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Map, reflect.Slice, reflect.String}, declared.Type.Kind())
 			fields = append(fields, field{
+				omitNil: startsWithPointer && len(at) == 1 && slices.Contains(options, "omitempty"), offset: declared.Offset,
 				layout: layoutOf(declared.Type), name: cmp.Or(name, declared.Name), index: at, tagged: name != "",
 				omitEmpty: slices.Contains(options, "omitempty"), omitZero: slices.Contains(options, "omitzero"),
 				quoted: slices.Contains(options, "string") && scalar && !marshalsItself(target) && target != reflect.TypeFor[json.Number](),

@@ -19,19 +19,12 @@ func (s Set) keys(list []any) []string {
 
 // keyTable finds the key of a list item in constant time.
 type keyTable struct {
-	// If each key is one plain text, such as a name, no key is decoded. An item's key is written out, and looked up in set.
-	set           Set
-	prefix, field string
-
 	names   []string                  // the fields that the keys are made of, sorted; none in a set of values
 	decoded map[string]map[string]any // each key's fields
 	exact   map[string]string         // from an identity to its key
 }
 
 func (s Set) keyTable() keyTable {
-	if prefix, field, ok := s.plainKeyField(); ok {
-		return keyTable{set: s, prefix: prefix, field: field}
-	}
 	t := keyTable{decoded: make(map[string]map[string]any, len(s)), exact: make(map[string]string, len(s))}
 	for key := range s {
 		if strings.HasPrefix(key, valuePrefix) {
@@ -52,32 +45,10 @@ func (s Set) keyTable() keyTable {
 	return t
 }
 
-// plainKeyField reports whether every key is like k:{"name":"a"}, with one field and no escape. prefix is what precedes the text.
-func (s Set) plainKeyField() (prefix, field string, _ bool) {
-	for key := range s {
-		if key == self {
-			continue
-		}
-		rest, isKey := strings.CutPrefix(key, keyPrefix+`{"`)
-		name, text, _ := strings.Cut(rest, `":"`)
-		if !isKey || prefix != "" && name != field || !strings.HasSuffix(text, `"}`) || strings.Count(rest, `"`) != 3 || strings.Contains(rest, `\`) {
-			return "", "", false
-		}
-		prefix, field = strings.TrimSuffix(key, text), name
-	}
-	return prefix, field, prefix != ""
-}
-
 func (t keyTable) keys(list []any) []string {
 	keys := make([]string, len(list))
 	for i, item := range list {
-		if t.set != nil {
-			if text, ok := asMap(item)[t.field].(string); ok {
-				if key := t.prefix + text + `"}`; t.set[key] != nil {
-					keys[i] = key
-				}
-			}
-		} else if t.names == nil {
+		if t.names == nil {
 			keys[i] = t.exact[string(appendIdentity(nil, item))]
 		} else {
 			keys[i] = t.exact[identity(asMap(item), t.names)]
@@ -146,6 +117,10 @@ func appendIdentity(id []byte, value any) []byte {
 
 // decodeKey returns the key fields or the value in a list item's key, or nil.
 func decodeKey(key string) (want any) {
+	// Nearly every key is one text that needs no unescaping, such as a name.
+	if parts := strings.Split(key, `"`); len(parts) == 5 && parts[0] == keyPrefix+"{" && parts[2] == ":" && parts[4] == "}" && !strings.Contains(key, `\`) {
+		return map[string]any{parts[1]: parts[3]}
+	}
 	if strings.HasPrefix(key, keyPrefix) || strings.HasPrefix(key, valuePrefix) {
 		_ = json.Unmarshal([]byte(key[len(keyPrefix):]), &want)
 	}

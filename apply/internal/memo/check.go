@@ -159,7 +159,7 @@ func (c *Check) Unchanged(live *plan.Live) bool {
 	// Only an apply brings back the ownership that was wiped, without which no field can be dropped.
 	wiped := live == c.request.Last && live.Applied == nil && fakes.FromRealServer(live.Object) && entry.CacheKeepsManagers
 	if state == Known && !wiped && entry.Desired == c.desiredSum() && entry.UID == live.Object.GetUID() {
-		if entry.Content == sum(live.Content) || live.Applied != nil && entry.Owned == ownedSum(live) && !c.request.Desired.Clears(live) {
+		if entry.Content == contentSum(live.Object) || live.Applied != nil && entry.Owned == ownedSum(live) && !c.request.Desired.Clears(live) {
 			return true
 		}
 	}

@@ -2,8 +2,11 @@ package memo
 
 import (
 	"crypto/sha256"
+	"reflect"
 	"slices"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/plan"
@@ -90,7 +93,7 @@ func (c *Check) entry(live *plan.Live) Entry {
 		Input:   c.input,
 		Desired: c.desiredSum(),
 		UID:     live.Object.GetUID(),
-		Content: sum(live.Content),
+		Content: contentSum(live.Object),
 		Data:    c.dataOf(live.Object),
 		Expires: c.cache.expiry(),
 
@@ -106,9 +109,20 @@ func (c *Check) desiredSum() Sum {
 	return sum(c.request.Desired.WithoutInitial(), c.request.Manager.Adopt, c.request.Initial, c.request.IfAbsent)
 }
 
+// contentSum changes only with the object's content, not with its status or its version.
 func contentSum(obj object.Object) Sum {
-	content, _ := encode.Live(obj) // it came from JSON
-	return sum(content)
+	if !object.IsBuiltInType(reflect.TypeOf(obj)) {
+		content, _ := encode.Live(obj) // it came from JSON
+		return sum(content)
+	}
+	obj = encode.ShallowCopy(obj) // a built-in type holds these parts by value
+	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	obj.SetManagedFields(nil)
+	obj.SetResourceVersion("")
+	if status := encode.StatusValue(obj); status != nil {
+		reflect.ValueOf(status).Elem().SetZero()
+	}
+	return sum(obj)
 }
 
 func ownedSum(live *plan.Live) Sum { return sum(live.Applied, live.Applied.Extract(live.Content)) }
