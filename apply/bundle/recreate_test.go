@@ -4,10 +4,12 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -43,4 +45,20 @@ func TestLostMemberIsReportedEvenByACancelledRun(t *testing.T) {
 		assert.ErrorAs(t, report.Entries[0].Err, &lost)
 		assert.Equal(t, "s", lost.Previous().GetName())
 	})
+}
+
+func TestMemberThatAKilledRecreationHasJustDeletedIsWaitedFor(t *testing.T) {
+	for finalizer, want := range map[string]error{metav1.FinalizerOrphanDependents: nil, "example.com/other": apply.ErrTerminating} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCluster(t)
+			c.apply(version("1"))
+			old := c.get("ConfigMap default/app")
+			old.SetDeletionTimestamp(new(metav1.Now()))
+			old.SetFinalizers([]string{finalizer})
+			require.NoError(t, c.Tracker().Update(resourceOf("ConfigMap"), old, "default"))
+			defer time.AfterFunc(5*time.Second, func() { c.remove("ConfigMap default/app") }).Stop()
+			_, err := c.try(bundle.ApplyOptions{}, version("2"))
+			assert.ErrorIs(t, err, want, finalizer)
+		})
+	}
 }

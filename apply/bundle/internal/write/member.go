@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -71,7 +73,7 @@ func (w *Writer) applyWithRetries(ctx context.Context, m *plan.Member) (done pla
 			lost = err
 			return nil
 		case w.DryRun:
-		case errors.Is(err, apply.ErrTerminating) && (m.Stage == plan.Foundations || w.Inventory.IsNew):
+		case errors.Is(err, apply.ErrTerminating) && (m.Stage == plan.Foundations || w.Inventory.IsNew || w.isOrphaning(m)):
 			// Other members cannot be written without their Namespace or CRD. And without an
 			// inventory, the object is most likely left over from a Delete that has just returned.
 			return retry.Transient(err)
@@ -82,6 +84,12 @@ func (w *Writer) applyWithRetries(ctx context.Context, m *plan.Member) (done pla
 	})
 	m.Unwritten = attempts == 1 && apierrors.IsForbidden(err)
 	return done, cmp.Or(lost, err)
+}
+
+// isOrphaning reports whether the garbage collector is about to remove m's live object, as after a recreation that was killed.
+func (w *Writer) isOrphaning(m *plan.Member) bool {
+	live, _ := w.listed(m)
+	return live != nil && slices.Contains(live.GetFinalizers(), metav1.FinalizerOrphanDependents)
 }
 
 // applyOnce is one attempt. Only the first may use the listing in place of a read.
