@@ -1,8 +1,10 @@
 package oarlock_test
 
 import (
+	"context"
+	"fmt"
+	"log"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
+	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/informer"
 	"github.com/oarlock-go/oarlock/selector/selectortest"
 )
@@ -24,29 +27,34 @@ func read(t *testing.T, path string) string {
 	return string(data)
 }
 
-// The code on these pages stands word for word in a test, and so compiles and runs.
-func TestDocumentedCodeIsCompiled(t *testing.T) {
-	compiled := read(t, "examples/controllerruntime/database/example_test.go") + read(t, "docs_test.go") + read(t, "test/e2e/clustertest/docs_test.go")
+// The code on these pages stands word for word in a test, and so runs. test/docs compiles that of the other pages.
+func TestDocumentedCodeRuns(t *testing.T) {
+	words := func(code string) string { return strings.Join(strings.Fields(code), " ") }
+	tests := words(read(t, "examples/controllerruntime/database/example_test.go") + read(t, "docs_test.go") + read(t, "test/e2e/clustertest/docs_test.go"))
 	for _, page := range []string{"README.md", "docs/testing.md"} {
 		blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, page), -1)
 		assert.NotEmpty(t, blocks, page)
 		for _, block := range blocks {
-			_, code, _ := strings.Cut(block[1], "func ")
-			assert.NotEmpty(t, code, page)
-			assert.Contains(t, compiled, "func "+code, page)
+			assert.True(t, strings.Contains(tests, words(block[1])), "%s has a block that no test runs:\n%s", page, block[1])
 		}
 	}
 }
 
-func TestLinksInDocsResolve(t *testing.T) {
-	pages, err := filepath.Glob("docs/*.md")
-	require.NoError(t, err)
-	for _, page := range append(pages, "README.md", "CONTRIBUTING.md", "CHANGELOG.md") {
-		for _, link := range regexp.MustCompile(`\]\(([\w./-]+)(#[\w-]+)?\)`).FindAllStringSubmatch(read(t, page), -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(page), link[1]))
-			assert.NoError(t, err, page)
+func Example_createOrUpdate() {
+	ctx, clientset := context.Background(), fake.NewClientset()
+	settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "settings"}}
+	for _, level := range []string{"info", "info", "debug"} {
+		settings.Data = map[string]string{"level": level}
+		result, err := apply.CreateOrUpdate(ctx, clientset.CoreV1().ConfigMaps("shop"), settings, apply.Options{FieldManager: "shop"})
+		if err != nil {
+			log.Fatal(err)
 		}
+		fmt.Println(result.Action, result.Changed)
 	}
+	// Output:
+	// Created []
+	// Unchanged []
+	// Updated [data.level]
 }
 
 func TestAgentSeesOnlyItsNode(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 )
 
 // Digests are stored in users' pod templates, so any change to their computation restarts those pods.
-// docs/references.md specifies the format.
+// docs/compatibility.md specifies the format.
 const (
 	digestVersion = "v1"
 	digestBytes   = 16

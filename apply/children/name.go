@@ -10,7 +10,7 @@ import (
 	"github.com/oarlock-go/oarlock/internal/kind"
 )
 
-// Names are a stored format, which docs/children.md specifies: a change would make Prune delete users' children.
+// Names are a stored format, which docs/compatibility.md specifies: a change would make Prune delete users' children.
 // So these rules are written out here, and do not follow those of later Kubernetes releases.
 var (
 	dnsSubdomain = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)

@@ -7,7 +7,7 @@
 // alone is not enough either, since controllers pass labels on to what they make.
 // So the mark names the child as well as the owner: on any other object it is void.
 //
-// The mark is a stored format. See docs/children.md.
+// The mark is a stored format. See docs/compatibility.md.
 package mark
 
 import (
