@@ -3,6 +3,7 @@ package verdict
 import (
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/oarlock-go/oarlock/rollout/internal/field"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
 )
 
@@ -27,4 +28,22 @@ func DaemonSet(set *appsv1.DaemonSet) (reason, message string, r Replicas) {
 		return r.onDeleteStatus()
 	}
 	return r.status()
+}
+
+// ReadDaemonSet reads the fields that the verdict needs.
+func ReadDaemonSet(r *field.Reader, content map[string]any) *appsv1.DaemonSet {
+	spec, status := r.Map(content, "spec"), r.Map(content, "status")
+	var set appsv1.DaemonSet
+	set.Generation = r.Int64(r.Map(content, "metadata"), "generation")
+	set.Spec.MinReadySeconds = r.Int32(spec, "minReadySeconds")
+	set.Spec.UpdateStrategy.Type = appsv1.DaemonSetUpdateStrategyType(r.String(r.Map(spec, "updateStrategy"), "type"))
+	set.Status = appsv1.DaemonSetStatus{
+		ObservedGeneration:     r.Int64(status, "observedGeneration"),
+		DesiredNumberScheduled: r.Int32(status, "desiredNumberScheduled"),
+		CurrentNumberScheduled: r.Int32(status, "currentNumberScheduled"),
+		UpdatedNumberScheduled: r.Int32(status, "updatedNumberScheduled"),
+		NumberReady:            r.Int32(status, "numberReady"),
+		NumberAvailable:        r.Int32(status, "numberAvailable"),
+	}
+	return &set
 }

@@ -3,6 +3,7 @@ package verdict
 import (
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/oarlock-go/oarlock/rollout/internal/field"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
 )
 
@@ -47,4 +48,29 @@ func Partition(set *appsv1.StatefulSet) int32 {
 func UsesRollingUpdate(set *appsv1.StatefulSet) bool {
 	strategy := set.Spec.UpdateStrategy.Type
 	return strategy == "" || strategy == appsv1.RollingUpdateStatefulSetStrategyType
+}
+
+// ReadStatefulSet reads the fields that the verdict needs.
+func ReadStatefulSet(r *field.Reader, content map[string]any) *appsv1.StatefulSet {
+	spec, status := r.Map(content, "spec"), r.Map(content, "status")
+	strategy := r.Map(spec, "updateStrategy")
+	var set appsv1.StatefulSet
+	set.Generation = r.Int64(r.Map(content, "metadata"), "generation")
+	set.Spec.Replicas = r.OptionalInt32(spec, "replicas")
+	set.Spec.MinReadySeconds = r.Int32(spec, "minReadySeconds")
+	set.Spec.UpdateStrategy.Type = appsv1.StatefulSetUpdateStrategyType(r.String(strategy, "type"))
+	if rolling := r.Map(strategy, "rollingUpdate"); rolling != nil {
+		set.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateStatefulSetStrategy{Partition: r.OptionalInt32(rolling, "partition")}
+	}
+	set.Status = appsv1.StatefulSetStatus{
+		ObservedGeneration: r.Int64(status, "observedGeneration"),
+		Replicas:           r.Int32(status, "replicas"),
+		CurrentReplicas:    r.Int32(status, "currentReplicas"),
+		UpdatedReplicas:    r.Int32(status, "updatedReplicas"),
+		ReadyReplicas:      r.Int32(status, "readyReplicas"),
+		AvailableReplicas:  r.Int32(status, "availableReplicas"),
+		CurrentRevision:    r.String(status, "currentRevision"),
+		UpdateRevision:     r.String(status, "updateRevision"),
+	}
+	return &set
 }

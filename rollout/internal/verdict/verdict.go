@@ -111,9 +111,9 @@ func judgeContent(gk schema.GroupKind, content map[string]any) (reason, message 
 		ReadDeployment(&r, content, &d)
 		reason, message, pods = Deployment(&d)
 	case workload == kinds.StatefulSet:
-		reason, message, pods = StatefulSet(Read[appsv1.StatefulSet](&r, content))
+		reason, message, pods = StatefulSet(ReadStatefulSet(&r, content))
 	case workload == kinds.DaemonSet:
-		reason, message, pods = DaemonSet(Read[appsv1.DaemonSet](&r, content))
+		reason, message, pods = DaemonSet(ReadDaemonSet(&r, content))
 	case workload == kinds.ReplicaSet:
 		reason, message, pods = replicaSetStatus(Read[appsv1.ReplicaSet](&r, content))
 	case workload == kinds.Job:
@@ -133,7 +133,7 @@ func judgeContent(gk schema.GroupKind, content map[string]any) (reason, message 
 }
 
 // Read reads the generation, the status and those fields of the spec that some rule needs. The rest can be large, as a CRD's schema is.
-// The kind that is judged most often has [ReadDeployment], which is ten times faster.
+// The kinds that are judged most often have readers of their own, which are ten times faster.
 func Read[T any](r *field.Reader, content map[string]any) *T {
 	metadata, spec := map[string]any{"generation": r.Int64(r.Map(content, "metadata"), "generation")}, map[string]any{}
 	for _, name := range []string{"replicas", "minReadySeconds", "updateStrategy", "completions", "suspend", "restartPolicy", "volumes", "resources", "type"} {
