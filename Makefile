@@ -1,6 +1,6 @@
 # Commands run one after another, since each fills a small machine.
 .NOTPARALLEL:
-.PHONY: test race vet lint api e2e bench soak fuzz cluster
+.PHONY: test race vet lint docs api e2e bench soak fuzz cluster
 
 MODULES := . ctrlruntime test examples/controllerruntime
 SUITES ?= apply children bundle input cache outage status references watches agent sweep
@@ -29,6 +29,10 @@ vet:
 lint:
 	dir="$$(mktemp -d)" && trap 'rm -r "$$dir"' EXIT && export GOWORK="$$dir/go.work" && \
 		go work init $(abspath $(MODULES)) && $(GOLANGCI_LINT) run $(addsuffix /...,$(abspath $(MODULES)))
+
+# The manual's Go blocks compile, and its links lead to a heading.
+docs:
+	cd test && go test -count=1 ./docs
 
 # Fails on a break of the last release's exported API that CHANGELOG.md does not name.
 api:
