@@ -33,14 +33,20 @@ type CompactOptions struct {
 // set on one pod appears on all its replicas. Call DeepCopy first. Appending to a slice never writes
 // into shared memory. If you combine Compact with a transform of your own, run yours first.
 //
+// A field that its type's DeepCopy does not copy, such as Default in a CRD's schema, is never shared. Nor is a
+// struct with unexported fields in a custom type.
+//
 // The transform takes typed, metadata and unstructured objects and custom types, and returns anything
 // else as it is. It is idempotent, never returns an error, and fits [WatchOptions], client-go's
 // informers.WithTransform and controller-runtime's cache.Options. Any number of informers may use it at
 // once, and then share with each other.
 //
 // Each call of Compact has a table of recent values, which grows on demand to about 3.5 MiB. The table is kept only
-// while live objects share more than it takes, so a cache is no larger than with only its managedFields
-// dropped. Secrets, byte slices, strings over 2 KiB and kubectl's last-applied annotation never enter the table.
+// while live objects share a few megabytes, and several times what it takes. Otherwise only objects that arrive between
+// two garbage collections share. A cache is therefore no larger than with only its managedFields dropped.
+// Secrets, byte slices, strings over 2 KiB and kubectl's last-applied annotation never enter the table.
+//
+// If the server cannot stream lists, Compact lowers the lasting size of a cache, but not its peak.
 func Compact(opts CompactOptions) cache.TransformFunc {
 	managers, interner := slices.Clone(opts.KeepManagers), new(intern.Interner)
 	return func(in any) (any, error) {

@@ -7,8 +7,13 @@ import (
 	"weak"
 )
 
-// The savings must be this many times the memory that they pay for, since the sizes of both are estimates.
-const margin = 3
+const (
+	// The savings must be this many times the memory that they pay for, since the sizes of both are estimates.
+	margin = 3
+	// Savings that pay for less than this keep neither a table nor a ledger. A few dozen unlike objects would outgrow
+	// such a table, and until then it would add a tenth to a small cache.
+	minTable = nurseryBudget / 2
+)
 
 // An Interner remembers recent values, within Budget. Its zero value is ready, and it is safe for concurrent use.
 //
@@ -54,9 +59,9 @@ func (in *Interner) collected(a *account) {
 func (in *Interner) keepWhatIsPaidFor(w *walker) {
 	in.kept = nil
 	switch left := in.ledger.saved/margin - in.ledger.size; {
-	case w != nil && left >= w.size():
+	case w != nil && left >= max(w.size(), minTable):
 		in.kept = w
-	case w == nil && left < 0:
+	case w == nil && left < minTable:
 		in.ledger.clear()
 	}
 }

@@ -199,3 +199,22 @@ func TestALargeCacheKeepsItsTableWhenItsFirstObjectsGo(t *testing.T) {
 	assert.Same(t, &pods[3999].Spec.Containers[0], &add(3999).Spec.Containers[0])
 	runtime.KeepAlive(pods)
 }
+
+func TestASmallCacheHoldsOnlyItsObjects(t *testing.T) {
+	in := new(intern.Interner)
+	pods := make([]*corev1.Pod, 600)
+	for n := range pods {
+		pods[n] = podOf(fmt.Sprint(n), n%10)
+		in.Struct(pods[n])
+	}
+	// A table that outlasts the collections would give both pods one container.
+	var later [2]*corev1.Pod
+	for n := range later {
+		runtime.GC()
+		later[n] = podOf(fmt.Sprint("later", n), 0)
+		in.Struct(later[n])
+	}
+	assert.NotSame(t, &later[0].Spec.Containers[0], &later[1].Spec.Containers[0])
+	assert.Eventually(t, func() bool { runtime.GC(); return in.LedgerSize() == 0 }, 5*time.Second, 10*time.Millisecond)
+	runtime.KeepAlive(pods)
+}
