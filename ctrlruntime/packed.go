@@ -3,11 +3,10 @@ package ctrlruntime
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path"
-	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -56,16 +55,18 @@ const (
 type packedCache struct {
 	cache.Cache
 
-	lists   sync.Map // string to *client.ListOptions, for each List in progress
-	lastKey atomic.Uint64
+	lists sync.Map // the *client.ListOptions of each List in progress, by their address
 }
+
+// NeedLeaderElection lets a cache that is given to a manager's Add run on every replica, as controller-runtime's does.
+func (*packedCache) NeedLeaderElection() bool { return false }
 
 func (c *packedCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
 	asked := new(client.ListOptions).ApplyOptions(opts)
 	if asked.FieldSelector != nil {
 		return c.Cache.List(ctx, list, asked) // an index narrows it
 	}
-	key := strconv.FormatUint(c.lastKey.Add(1), 10)
+	key := fmt.Sprintf("%p", asked)
 	c.lists.Store(key, asked)
 	defer c.lists.Delete(key)
 	// What a packed cache returns is a copy already.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/oarlock-go/oarlock/ctrlruntime"
 	"github.com/oarlock-go/oarlock/informer"
@@ -92,4 +93,12 @@ func TestAPackedCacheDecodesOnlyWhatAListReturns(t *testing.T) {
 func TestAPackedCacheRefusesAnotherNewInformer(t *testing.T) {
 	_, err := ctrlruntime.PackedCache(informer.PackedOptions{})(&rest.Config{}, cache.Options{NewInformer: informer.Packed(informer.PackedOptions{})})
 	assert.ErrorContains(t, err, "remove cache.Options.NewInformer")
+}
+
+func TestAPackedCacheThatIsAddedToAManagerDoesNotWaitForLeadership(t *testing.T) {
+	c, err := startOnPods(t.Context(), ctrlruntime.PackedCache(informer.PackedOptions{}), 0)
+	require.NoError(t, err)
+	runnable, ok := c.(manager.LeaderElectionRunnable)
+	require.True(t, ok, "a manager starts any other runnable only on the leader")
+	assert.False(t, runnable.NeedLeaderElection())
 }
