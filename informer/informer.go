@@ -126,7 +126,8 @@ func (i *Informer[T]) ListMatching(namespace string, selector labels.Selector) [
 //
 // There is an error before the first sync, while the server is down or refuses the informer, and after the
 // informer has stopped. It wraps the server's error. There is also one while the transform has failed on the
-// latest version of any object.
+// latest version of any object, while a request has gone unanswered for two seconds, and while watches keep
+// ending early and without an event. A watch that the server ends in the ordinary way is no error.
 func (i *Informer[T]) Err() error { return i.listWatch.Err() }
 
 // Served reports whether the API server serves the resource, as far as the informer knows. It makes no

@@ -66,7 +66,8 @@ func NewReferenced[From metav1.Object, To Object](c kubernetes.Interface, referr
 }
 
 // NewReferencedMetadata is [NewReferenced] for only the metadata of the targets, which may be of any resource. A node
-// agent can follow the owners of its pods with it, in memory that does not grow with the cluster.
+// agent can follow the owners of its pods with it, in memory that does not grow with the cluster. Each new target
+// costs two requests, and the server holds its watch, which is renewed every five to ten minutes.
 func NewReferencedMetadata[From metav1.Object](c metadata.Interface, resource schema.GroupVersionResource, referrers enqueue.Source,
 	ref enqueue.Reference[From, *metav1.PartialObjectMetadata], add func(types.NamespacedName), opts ReferencedOptions,
 ) (*Referenced[*metav1.PartialObjectMetadata], error) {
