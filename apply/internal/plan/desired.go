@@ -61,12 +61,12 @@ func (d Desired) Is(groupKind string) bool {
 }
 
 func (d Desired) emptyValues(live *Live) fieldset.EmptyValues {
-	goType, builtIn := scheme.Scheme.AllKnownTypes()[d.GVK]
-	if !builtIn {
+	goType, known := scheme.Scheme.AllKnownTypes()[d.GVK]
+	builtIn := object.IsBuiltInGroup(d.GVK.Group) // programs add their own types to client-go's scheme
+	if !known || !builtIn {
 		goType = reflect.TypeFor[metav1.PartialObjectMetadata]()
 	}
-	// Programs add their own types to client-go's scheme, and a fake fills in no default.
-	defaulted := object.IsBuiltInGroup(d.GVK.Group) && live.Object != nil && fakes.FromRealServer(live.Object)
+	defaulted := builtIn && live.Object != nil && fakes.FromRealServer(live.Object) // a fake fills in no default
 	return fieldset.EmptyValues{Ours: live.Applied, Others: live.Others(), Type: goType, Defaulted: defaulted}
 }
 

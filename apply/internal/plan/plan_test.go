@@ -177,3 +177,9 @@ func TestWhichCountOfReplicasStays(t *testing.T) {
 		assert.Equal(t, tc.want, desired(t, tc.desired).ReplicasToKeep(live(t, deployment+tc.live, "")), "%s over %s", tc.desired, tc.live)
 	}
 }
+
+func TestACustomResourceKeepsAnEmptyListThoughItsTypeIsInClientGosScheme(t *testing.T) {
+	scheme.Scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Firewall"}, &networkingv1.NetworkPolicy{})
+	body := desired(t, "apiVersion: example.com/v1, kind: Firewall, spec: {ingress: []}").BodyForCreate()
+	assert.Equal(t, map[string]any{"ingress": []any{}}, body["spec"])
+}
