@@ -70,8 +70,14 @@ func (c *cachedCluster) synced(ctx context.Context, example apply.Object) (*info
 }
 
 func (c *cachedCluster) GetCached(ctx context.Context, example apply.Object, name types.NamespacedName) (apply.Object, error) {
-	if _, err := c.synced(ctx, example); err != nil {
+	state, err := c.synced(ctx, example)
+	if err != nil {
 		return nil, err
+	}
+	if state.indexed != nil { // the cache's Get would copy the object's top level
+		if obj, err := state.indexed.GetCached(ctx, example, name); err == nil {
+			return obj, nil
+		}
 	}
 	obj := newObject(example)
 	return answer(obj, c.cache.Get(ctx, name, obj, client.UnsafeDisableDeepCopy))
