@@ -35,7 +35,7 @@ func TestDocumentedCodeRuns(t *testing.T) {
 		blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, page), -1)
 		assert.NotEmpty(t, blocks, page)
 		for _, block := range blocks {
-			assert.True(t, strings.Contains(tests, words(block[1])), "%s has a block that no test runs:\n%s", page, block[1])
+			assert.Positive(t, strings.Count(tests, words(block[1])), "%s has a block that no test runs:\n%s", page, block[1])
 		}
 	}
 }
