@@ -156,7 +156,8 @@ type Report struct {
 }
 
 // Objects returns the server's copy of each object that was created, updated or
-// unchanged. Give them to rollout.WaitAll to wait for the set.
+// unchanged. Give them to rollout.WaitAll to wait for the set. The report
+// of a Delete has none: for rollout.WaitDeleted, name its Deleted entries instead.
 func (r Report) Objects() []*unstructured.Unstructured {
 	var objects []*unstructured.Unstructured
 	for _, entry := range r.Entries {
