@@ -156,13 +156,26 @@ type Report struct {
 }
 
 // Objects returns the server's copy of each object that was created, updated or
-// unchanged. Give them to rollout.WaitAll to wait for the set. The report
-// of a Delete has none: for rollout.WaitDeleted, name its Deleted entries instead.
+// unchanged. Give them to rollout.WaitAll to wait for the set. The report of a Delete has none: see [Report.Deleted].
 func (r Report) Objects() []*unstructured.Unstructured {
 	var objects []*unstructured.Unstructured
 	for _, entry := range r.Entries {
 		if entry.Object != nil {
 			objects = append(objects, entry.Object)
+		}
+	}
+	return objects
+}
+
+// Deleted names each object that was deleted, by its kind, namespace and name. Give them to rollout.WaitDeleted.
+func (r Report) Deleted() (objects []*unstructured.Unstructured) {
+	for _, entry := range r.Entries {
+		if entry.Action == apply.Deleted {
+			obj := &unstructured.Unstructured{}
+			obj.SetGroupVersionKind(entry.GroupVersionKind)
+			obj.SetNamespace(entry.Namespace)
+			obj.SetName(entry.Name)
+			objects = append(objects, obj)
 		}
 	}
 	return objects

@@ -146,6 +146,10 @@ func TestFailedDeleteStaysRecorded(t *testing.T) {
 	report, err := c.bundle("shop").Delete(t.Context(), bundle.DeleteOptions{})
 	assert.True(t, apierrors.IsForbidden(err))
 	assert.Equal(t, []string{"failed to delete Secret far/s: forbidden: no", "Role default/r: deleted"}, lines(report)[:2])
+	require.Len(t, report.Deleted(), 1)
+	assert.Equal(t, map[string]any{
+		"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": map[string]any{"namespace": "default", "name": "r"},
+	}, report.Deleted()[0].Object)
 	*failure = nil
 	assert.Equal(t, []string{"Secret far/s: deleted", inventoryRef + ": deleted"}, c.delete(bundle.DeleteOptions{}))
 }

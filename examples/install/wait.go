@@ -54,16 +54,7 @@ func annotated(objects []apply.Object, keys ...string) bool {
 }
 
 func (c cluster) waitDeleted(ctx context.Context, opts options, report bundle.Report, stdout io.Writer) error {
-	var deleted []*unstructured.Unstructured
-	for _, entry := range report.Entries {
-		if entry.Action == apply.Deleted {
-			obj := &unstructured.Unstructured{}
-			obj.SetGroupVersionKind(entry.GroupVersionKind)
-			obj.SetNamespace(entry.Namespace)
-			obj.SetName(entry.Name)
-			deleted = append(deleted, obj)
-		}
-	}
+	deleted := report.Deleted()
 	ctx, cancel := context.WithTimeout(ctx, opts.wait)
 	defer cancel()
 	waited, err := rollout.WaitDeleted(ctx, c.dynamic, c.mapper, deleted, rollout.WaitDeletedOptions{Progress: printChanges(stdout)})
