@@ -19,10 +19,10 @@ import (
 // Prune deletes the owner's children that this pass neither applied nor kept.
 // The report covers the whole pass, also when there is an error.
 //
-// If an Apply has failed, Prune deletes nothing and returns that error. It also deletes nothing if the
-// Set's copy of the owner is outdated, and the error is then a Conflict. If any Apply was a dry run,
-// Prune is also a dry run. Each delete is conditional on the very state that was found
-// to be the owner's child. It does not wait for finalizers.
+// If an Apply has failed, Prune deletes nothing and returns that error, unless you then pass that child to [Set.Keep].
+// It also deletes nothing if the Set's copy of the owner is outdated, and the error is then a Conflict.
+// If any Apply was a dry run, Prune is also a dry run. Each delete is conditional on the very
+// state that was found to be the owner's child. It does not wait for finalizers.
 //
 // The error's text is fit for the owner's status. If the server's refusal of a child differs from try to try only in words
 // with digits, such as a request ID, that text changes at most once a minute. Each [Entry] has the latest.
@@ -48,7 +48,7 @@ func (s *Set) Prune(ctx context.Context) (Report, error) {
 		s.observe(ctx, entry, p.dryRun)
 	}
 	if failure != nil {
-		return Report{p.entries}, fmt.Errorf("nothing was pruned, since the pass is incomplete (to go on without a child, pass it to Set.Keep): %w", failure)
+		return Report{p.entries}, fmt.Errorf("%w; nothing was pruned", failure)
 	}
 	return p.run(ctx, effort)
 }

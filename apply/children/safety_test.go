@@ -31,7 +31,7 @@ func TestLoopThatStopsAtAnAbsentKindPrunesNothing(t *testing.T) {
 	_, err := children.Apply(t.Context(), set, monitor(), apply.Options{})
 	require.True(t, meta.IsNoMatchError(err), err)
 	_, err = set.Prune(t.Context())
-	assert.ErrorContains(t, err, "pass it to Set.Keep")
+	assert.ErrorContains(t, err, "nothing was pruned")
 	assert.Equal(t, []string{"unreached"}, w.names())
 
 	set.Keep(monitor())
