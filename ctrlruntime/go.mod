@@ -3,7 +3,7 @@ module github.com/oarlock-go/oarlock/ctrlruntime
 go 1.26.0
 
 require (
-	github.com/oarlock-go/oarlock v0.0.0-20261231063751-3a0e3058b281
+	github.com/oarlock-go/oarlock v0.0.0-20261231064816-207242591545
 	github.com/prometheus/client_golang v1.24.0
 	github.com/stretchr/testify v1.11.1
 	k8s.io/api v0.37.2
