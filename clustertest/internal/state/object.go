@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -105,8 +107,18 @@ func Normalize(obj *unstructured.Unstructured, fields Fields, home string) Objec
 		if observed.MatchString(path) {
 			o.Fields[path] = map[bool]string{true: "<current>", false: stale}[value == fmt.Sprint(obj.GetGeneration())]
 		} else if !counter.MatchString(path) {
-			o.Fields[Name(home, "", path)] = timestamp.ReplaceAllString(Name(home, "", value), "<time>")
+			o.Fields[Name(home, "", path)] = withoutTimes(Name(home, "", value))
 		}
 	}
 	return o
+}
+
+// withoutTimes also hides a time in seconds, on which two clean runs can agree by chance. Its nearness to now tells it from a size.
+func withoutTimes(value string) string {
+	return unixTime.ReplaceAllStringFunc(timestamp.ReplaceAllString(value, "<time>"), func(digits string) string {
+		if seconds, _ := strconv.ParseInt(digits, 10, 64); time.Since(time.Unix(seconds, 0)).Abs() < 24*time.Hour {
+			return "<time>"
+		}
+		return digits
+	})
 }
