@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 
@@ -33,7 +34,10 @@ func TestOneCompactServesEverySortOfCache(t *testing.T) {
 	others := make([]any, 1000)
 	for n := range others {
 		other := want.DeepCopy()
-		other.Name = fmt.Sprint("other-", n)
+		other.Name, other.Annotations = fmt.Sprint("other-", n), map[string]string{}
+		for i := range 12 {
+			other.Annotations[fmt.Sprint("note-", i)] = strings.Repeat(fmt.Sprint(i%10), 1000+i)
+		}
 		others[n], _ = compact(other)
 	}
 	defer runtime.KeepAlive(others)
@@ -43,6 +47,7 @@ func TestOneCompactServesEverySortOfCache(t *testing.T) {
 	awaitNames(t, run(t, ours), "a")
 	first := ours.List()[0]
 	assert.Equal(t, want, first)
+	runtime.GC() // which would take a table that is not paid for
 	sharesLabels := func(t assert.TestingT, obj metav1.Object) {
 		assert.Equal(t, reflect.ValueOf(first.Labels).Pointer(), reflect.ValueOf(obj.GetLabels()).Pointer())
 	}
