@@ -8,9 +8,11 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -74,9 +76,16 @@ func (c *cachedCluster) GetCached(ctx context.Context, example apply.Object, nam
 	if err != nil {
 		return nil, err
 	}
-	if state.indexed != nil { // the cache's Get would copy the object's top level
-		if obj, err := state.indexed.GetCached(ctx, example, name); err == nil {
+	// The cache's Get would make a new object for each call. An informer that has an indexer is not limited to some namespaces.
+	if indexed, ok := state.informer.(interface{ GetIndexer() toolscache.Indexer }); ok {
+		item, found, err := indexed.GetIndexer().GetByKey(toolscache.NamespacedNameAsObjectName(name).String())
+		if !found && err == nil { // the kind may be cluster-scoped
+			item, found, err = indexed.GetIndexer().GetByKey(name.Name)
+		}
+		if obj, ok := item.(apply.Object); ok && err == nil {
 			return obj, nil
+		} else if !found && err == nil {
+			return nil, apierrors.NewNotFound(schema.GroupResource{Resource: "object"}, name.Name)
 		}
 	}
 	obj := newObject(example)
