@@ -25,7 +25,9 @@ race:
 vet:
 	for module in $(MODULES); do (cd $$module && go vet ./...) || exit 1; done
 
-# In one workspace, the dependencies are analysed once and not for each module.
+# In one workspace, the dependencies are analysed once and not for each module. The linter's cache
+# holds absolute paths, so each checkout has its own: with another's, it would miss the nolint comments.
+lint: export GOLANGCI_LINT_CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/oarlock/lint$(CURDIR)
 lint:
 	dir="$$(mktemp -d)" && trap 'rm -r "$$dir"' EXIT && export GOWORK="$$dir/go.work" && \
 		go work init $(abspath $(MODULES)) && $(GOLANGCI_LINT) run $(addsuffix /...,$(abspath $(MODULES)))
