@@ -99,6 +99,7 @@ func (c *call) recreator() *recreate.Recreator {
 	if cluster := c.otherKinds(); cluster != nil && namespace != "" {
 		r.Secrets = routeOf(cluster.Client(exampleOf("v1", "Secret"), namespace)).server
 		r.Claims = routeOf(cluster.Client(exampleOf("v1", "PersistentVolumeClaim"), namespace)).server
+		r.Pods = routeOf(cluster.Client(exampleOf("v1", "Pod"), namespace)).server
 		r.Revisions = routeOf(cluster.Client(exampleOf("apps/v1", "ControllerRevision"), namespace)).server
 		r.List = func(ctx context.Context, kind string, selector labels.Selector) (all []object.Object, _ error) {
 			objects, err := cluster.List(ctx, exampleOf("v1", kind), namespace, selector)

@@ -41,6 +41,7 @@ type setState struct {
 	Sizes           map[string]resource.Quantity `json:"sizes,omitempty"`           // of the claim templates that grow, by name
 	CurrentTemplate map[string]any               `json:"currentTemplate,omitempty"` // of the pods that a partition holds back
 	OwnedClaims     []types.UID                  `json:"ownedClaims,omitempty"`     // those that the new set must be made the owner of
+	Revision        string                       `json:"revision,omitempty"`        // the old set's latest, by name
 }
 
 var errNoSecrets = errors.New("the client reaches none: use a clientset or apply.ClientFor, and for a cluster-scoped object a bundle")
@@ -85,14 +86,19 @@ func (r *Recreator) storeBackup(ctx context.Context, backups *server.Server) (ob
 		}
 		secret.SetLabels(labels)
 	}
-	owners := old.GetOwnerReferences()
-	for i := range owners {
-		owners[i].Controller, owners[i].BlockOwnerDeletion = nil, nil // it is nobody's child, so nothing prunes it
-	}
-	secret.SetOwnerReferences(owners)
+	secret.SetOwnerReferences(plainOwners(old)) // it is nobody's child, so nothing prunes it
 	backups.Redact(secret.Object)
 	backups.Redact(r.old.Content)
 	return backups.Apply(ctx, secret.Object, ownership.Recreator)
+}
+
+// plainOwners returns references to the owners of obj that neither control nor block.
+func plainOwners(obj metav1.Object) []metav1.OwnerReference {
+	owners := slices.Clone(obj.GetOwnerReferences())
+	for i := range owners {
+		owners[i].Controller, owners[i].BlockOwnerDeletion = nil, nil
+	}
+	return owners
 }
 
 // rehearseBackup returns an error unless a backup can be stored, read and deleted.
@@ -161,12 +167,11 @@ func (r *Recreator) decodeBackup(secret object.Object, set *setState) (object.Ob
 
 // Supersede deletes the backup of an earlier object, in whose place someone else has created live.
 // Otherwise its values would come back once live is deleted. If the two differ in an initial value, a person must choose.
-func (r *Recreator) Supersede(ctx context.Context, live *plan.Live) error {
-	old, err := r.loadBackup(ctx)
-	if old == nil || old.Object.GetUID() == live.Object.GetUID() {
+func (r *Recreator) Supersede(ctx context.Context, live *plan.Live) (err error) {
+	if r.old, err = r.loadBackup(ctx); r.old == nil || r.old.Object.GetUID() == live.Object.GetUID() {
 		return err
 	}
-	if !r.Desired.KeepsInitialValues(old, live) {
+	if !r.Desired.KeepsInitialValues(r.old, live) {
 		return fmt.Errorf("%w while a recreation was unfinished; delete it to get the earlier values back, or the Secret %s to keep these", errOtherValues, r.saved.GetName())
 	}
 	return r.deleteBackup(ctx, false)
@@ -177,6 +182,9 @@ func (r *Recreator) Supersede(ctx context.Context, live *plan.Live) error {
 func (r *Recreator) deleteBackup(ctx context.Context, replaced bool) error {
 	if r.saved == nil {
 		return nil
+	}
+	if err := r.unsharePods(ctx); err != nil {
+		return fmt.Errorf("remove its owners from its pods: %w", err)
 	}
 	isSpent := func(secret object.Object) bool {
 		old, err := r.decodeBackup(secret, new(setState))

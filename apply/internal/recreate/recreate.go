@@ -38,9 +38,9 @@ type Recreator struct {
 	Secrets server.Client
 	// BackupLabels, if set, gives the labels by which the caller finds a backup again.
 	BackupLabels func() (map[string]string, error)
-	// Claims, Revisions and List reach that namespace too, and are nil if the client cannot.
-	Claims, Revisions server.Client
-	List              func(_ context.Context, coreKind string, _ labels.Selector) ([]object.Object, error)
+	// These reach that namespace too, and are nil if the client cannot.
+	Claims, Pods, Revisions server.Client
+	List                    func(_ context.Context, coreKind string, _ labels.Selector) ([]object.Object, error)
 
 	old     *plan.Live
 	body    map[string]any    // the new object
@@ -78,6 +78,13 @@ func (r *Recreator) Replace(ctx context.Context, old *plan.Live) (outcome write.
 // Resume creates an absent object from the backup that an interrupted Replace has left. The Object is nil if there is none.
 func (r *Recreator) Resume(ctx context.Context) (outcome write.Outcome, err error) {
 	if r.old, err = r.loadBackup(ctx); err != nil || r.old == nil || r.Admit(r.old.Object) != nil {
+		return outcome, err
+	}
+	if deleted, err := r.wasDeleted(ctx); err != nil || deleted {
+		outcome.Warning = "the last set of this name was deleted during its recreation, so its backup and any pods that it left are removed"
+		if err == nil && !r.Server.DryRun {
+			err = r.discard(ctx)
+		}
 		return outcome, err
 	}
 	if !r.grows() {
@@ -136,7 +143,8 @@ func (r *Recreator) prepare(ctx context.Context) error {
 		keepAllocated(r.body, r.old.Content)
 	}
 	extras := fieldset.Extras(r.body, ours, guide)
-	r.keeps = len(extras) > 0 || r.Desired.HasInitialValues(r.old) || r.deletesClaims(r.old.Content) || r.hasPartition(r.body)
+	r.keeps = len(extras) > 0 || r.Desired.HasInitialValues(r.old) || r.deletesClaims(r.old.Content) || r.hasPartition(r.body) ||
+		r.canSharePods() && fakes.FromRealServer(r.old.Object) && r.rehearseBackup(ctx) == nil
 	r.shared = !r.keeps && otherWriters(r.old).Unchanged(r.old.Content, r.body) != nil && fakes.FromRealServer(r.old.Object)
 	if len(extras) == 0 || !fakes.FromRealServer(r.old.Object) {
 		return nil
@@ -154,7 +162,7 @@ func (r *Recreator) rehearse(ctx context.Context) error {
 		return fmt.Errorf("not recreated, since under whenDeleted: Delete the new set must own the claims left from a scale-down: %w", err)
 	}
 	if r.needsBackup() {
-		if err := r.rehearseBackup(ctx); err != nil {
+		if err := cmp.Or(r.noteRevision(ctx), r.rehearseBackup(ctx)); err != nil {
 			return fmt.Errorf("not recreated, since the values that it keeps must first be backed up in a Secret: %w", err)
 		}
 	}

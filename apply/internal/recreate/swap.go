@@ -52,6 +52,9 @@ func (r *Recreator) backUp(ctx context.Context) error {
 	if r.saved, err = r.storeBackup(ctx, r.backups()); err != nil {
 		return fmt.Errorf("not recreated, since its backup could not be stored: %w", err)
 	}
+	if err := r.sharePods(ctx); err != nil {
+		return fmt.Errorf("not recreated, since its pods could not be given its owners: %w", err)
+	}
 	return ctx.Err()
 }
 

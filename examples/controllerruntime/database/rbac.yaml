@@ -22,9 +22,12 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims] # for GrowClaims
     verbs: [list, patch]
+  - apiGroups: [apps]
+    resources: [controllerrevisions] # for GrowClaims
+    verbs: [get]
   - apiGroups: [""]
-    resources: [pods] # for ReplaceNext
-    verbs: [list, delete]
+    resources: [pods] # for GrowClaims and ReplaceNext
+    verbs: [list, patch, delete]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]

@@ -197,6 +197,11 @@ func (s *site) assertNoTrace() {
 	secrets, err := cluster.Client.CoreV1().Secrets(s.ns).List(s.t.Context(), metav1.ListOptions{})
 	require.NoError(s.t, err)
 	assert.Empty(s.t, secrets.Items)
+	pods, err := s.pods.List(s.t.Context(), metav1.ListOptions{})
+	require.NoError(s.t, err)
+	for _, pod := range pods.Items {
+		assert.NotRegexp(s.t, "oarlock-recreate|ConfigMap", fmt.Sprint(pod.OwnerReferences, pod.ManagedFields), pod.Name)
+	}
 }
 
 // ownersOf returns the managers whose entry names that field.
