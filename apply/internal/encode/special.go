@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
 )
 
 // fieldsWithNulls returns the names of the fields of a built-in kind inside which
@@ -136,10 +138,8 @@ func caBundleHolders(kind schema.GroupKind, content map[string]any) (holders []a
 		config, _, _ := unstructured.NestedFieldNoCopy(content, "spec", "conversion", "webhook", "clientConfig")
 		holders = append(holders, config)
 	case "MutatingWebhookConfiguration.admissionregistration.k8s.io", "ValidatingWebhookConfiguration.admissionregistration.k8s.io":
-		webhooks, _ := content["webhooks"].([]any)
-		for _, webhook := range webhooks {
-			fields, _ := webhook.(map[string]any)
-			holders = append(holders, fields["clientConfig"])
+		for _, webhook := range fieldset.AsList(content["webhooks"]) {
+			holders = append(holders, fieldset.AsMap(webhook)["clientConfig"])
 		}
 	}
 	return holders

@@ -28,12 +28,12 @@ var atomicDefaults = map[reflect.Type]map[string]any{
 
 // defaultsTo reports whether the server is known to store desired as live. t is their Go type, or nil.
 func defaultsTo(desired, live any, t reflect.Type) bool {
-	wanted, stored := asMap(desired), asMap(live)
+	wanted, stored := AsMap(desired), AsMap(live)
 	switch {
 	case t != nil && t.Kind() == reflect.Pointer:
 		return defaultsTo(desired, live, t.Elem())
-	case t != nil && t.Kind() == reflect.Slice && len(asList(desired)) > 0:
-		return slices.EqualFunc(asList(desired), asList(live), func(a, b any) bool { return defaultsTo(a, b, t.Elem()) })
+	case t != nil && t.Kind() == reflect.Slice && len(AsList(desired)) > 0:
+		return slices.EqualFunc(AsList(desired), AsList(live), func(a, b any) bool { return defaultsTo(a, b, t.Elem()) })
 	case t == nil || t.Kind() != reflect.Struct || wanted == nil || stored == nil:
 		return reflect.DeepEqual(desired, live)
 	}

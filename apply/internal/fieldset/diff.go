@@ -75,9 +75,9 @@ func (d *differ) compare(at Change, before, after any, ours, others Set) {
 	}
 	both := func(is func(any) bool) bool { return (before == nil || is(before)) && (after == nil || is(after)) }
 	switch {
-	case both(func(v any) bool { return asMap(v) != nil }) && len(asMap(before))+len(asMap(after)) > 0:
-		d.compareFields(at, asMap(before), asMap(after), ours, others)
-	case both(func(v any) bool { return asList(v) != nil }) && len(asList(before))+len(asList(after)) > 0:
+	case both(func(v any) bool { return AsMap(v) != nil }) && len(AsMap(before))+len(AsMap(after)) > 0:
+		d.compareFields(at, AsMap(before), AsMap(after), ours, others)
+	case both(func(v any) bool { return AsList(v) != nil }) && len(AsList(before))+len(AsList(after)) > 0:
 		d.compareItems(at, before, after, ours, others)
 	default:
 		d.add(at, before, after, before != nil)
@@ -112,8 +112,8 @@ func isSecret(fields map[string]any) bool {
 
 func (d *differ) compareItems(at Change, before, after any, ours, others Set) {
 	all := ours.Union(others)
-	old, oldOrder, oldRest := all.index(asList(before))
-	now, nowOrder, nowRest := all.index(asList(after))
+	old, oldOrder, oldRest := all.index(AsList(before))
+	now, nowOrder, nowRest := all.index(AsList(after))
 	for key := range all {
 		switch item := at.below(at.Path+itemName(key), key, ours, others); {
 		case old[key] != nil && now[key] != nil:

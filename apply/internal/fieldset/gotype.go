@@ -36,13 +36,13 @@ func missingZeros(desired, live any) (missing [][]string) {
 	switch desired := desired.(type) {
 	case map[string]any:
 		for name, value := range desired {
-			for _, names := range missingZeros(value, asMap(live)[name]) {
+			for _, names := range missingZeros(value, AsMap(live)[name]) {
 				missing = append(missing, append(names, name))
 			}
 		}
 	case []any:
-		for i, item := range desired[:min(len(desired), len(asList(live)))] {
-			missing = append(missing, missingZeros(item, asList(live)[i])...)
+		for i, item := range desired[:min(len(desired), len(AsList(live)))] {
+			missing = append(missing, missingZeros(item, AsList(live)[i])...)
 		}
 	default:
 		if live == nil && isZero(desired) {
@@ -143,7 +143,7 @@ func (e EmptyValues) ToCompare(desired, live map[string]any) map[string]any {
 func (e EmptyValues) fields(desired, live map[string]any, compare bool) map[string]any {
 	kept := maps.Clone(desired)
 	for name, value := range desired {
-		if asMap(value) == nil && asList(value) == nil {
+		if AsMap(value) == nil && AsList(value) == nil {
 			continue
 		}
 		child := EmptyValues{Ours: e.Ours.Field(name), Others: e.Others.Field(name), Defaulted: e.Defaulted}
@@ -156,10 +156,10 @@ func (e EmptyValues) fields(desired, live map[string]any, compare bool) map[stri
 		case compare && e.Defaulted && child.Ours != nil && len(child.Ours) == 0 && defaultsTo(value, live[name], child.Type):
 			kept[name] = live[name]
 			continue
-		case asMap(value) != nil:
-			kept[name] = child.fields(asMap(value), asMap(live[name]), compare)
+		case AsMap(value) != nil:
+			kept[name] = child.fields(AsMap(value), AsMap(live[name]), compare)
 		default:
-			kept[name] = child.items(asList(value), asList(live[name]), compare)
+			kept[name] = child.items(AsList(value), AsList(live[name]), compare)
 		}
 		switch {
 		case !isZero(kept[name]):
@@ -169,7 +169,7 @@ func (e EmptyValues) fields(desired, live map[string]any, compare bool) map[stri
 			}
 		case child.Ours == nil:
 			// A map that held only such values has no effect either, once it exists.
-			exists := live[name] != nil && (len(asMap(value)) > 0 || child.clearsNothing(live[name]) && reflect.TypeOf(value) == reflect.TypeOf(live[name]))
+			exists := live[name] != nil && (len(AsMap(value)) > 0 || child.clearsNothing(live[name]) && reflect.TypeOf(value) == reflect.TypeOf(live[name]))
 			if exists || child.cannotBeStored() && child.clearsNothing(live[name]) {
 				delete(kept, name)
 			}
@@ -192,8 +192,8 @@ func (e EmptyValues) items(desired, live []any, compare bool) []any {
 		if e.Type != nil && e.Type.Kind() == reflect.Slice {
 			item.Type = e.Type.Elem()
 		}
-		if fields := asMap(desired[i]); fields != nil {
-			kept[i] = item.fields(fields, asMap(liveItems[key]), compare)
+		if fields := AsMap(desired[i]); fields != nil {
+			kept[i] = item.fields(fields, AsMap(liveItems[key]), compare)
 		}
 	}
 	return kept

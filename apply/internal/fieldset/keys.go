@@ -29,7 +29,7 @@ func (s Set) keyTable() keyTable {
 	for key := range s {
 		if strings.HasPrefix(key, valuePrefix) {
 			t.exact[string(appendIdentity(nil, decodeKey(key)))] = key
-		} else if fields := asMap(decodeKey(key)); len(fields) > 0 {
+		} else if fields := AsMap(decodeKey(key)); len(fields) > 0 {
 			t.decoded[key] = fields
 			for name := range fields {
 				if !slices.Contains(t.names, name) {
@@ -51,7 +51,7 @@ func (t keyTable) keys(list []any) []string {
 		if t.names == nil {
 			keys[i] = t.exact[string(appendIdentity(nil, item))]
 		} else {
-			keys[i] = t.exact[identity(asMap(item), t.names)]
+			keys[i] = t.exact[identity(AsMap(item), t.names)]
 		}
 	}
 	if len(t.names) > 1 && slices.Contains(keys, "") {
@@ -71,7 +71,7 @@ func (t keyTable) matchDefaulted(list []any, keys []string) {
 	// For each choice of fields that items have, the free keys by their identity in those fields.
 	candidates := map[string]map[string][]string{}
 	for i, item := range list {
-		names := slices.DeleteFunc(slices.Clone(t.names), func(name string) bool { return asMap(item)[name] == nil })
+		names := slices.DeleteFunc(slices.Clone(t.names), func(name string) bool { return AsMap(item)[name] == nil })
 		if keys[i] != "" || len(names) == 0 || len(names) == len(t.names) {
 			continue
 		}
@@ -85,7 +85,7 @@ func (t keyTable) matchDefaulted(list []any, keys []string) {
 				}
 			}
 		}
-		for _, key := range candidates[choice][identity(asMap(item), names)] {
+		for _, key := range candidates[choice][identity(AsMap(item), names)] {
 			// Items that repeat a key, as a container's ports may, all get it.
 			if keys[i] = key; free[key] != nil {
 				delete(free, key)
@@ -139,7 +139,7 @@ func (s Set) Pair(before, after []any) []int {
 	keys := func(list []any) []string {
 		ids := s.keys(list)
 		for i, item := range list {
-			if name, ok := asMap(item)["name"].(string); ok && ids[i] == "" {
+			if name, ok := AsMap(item)["name"].(string); ok && ids[i] == "" {
 				ids[i] = "name:" + name
 			}
 		}

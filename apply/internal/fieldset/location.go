@@ -40,10 +40,10 @@ func (l Location) StepsUpTo(other Location) int {
 
 // member returns the field or item of value that step names. index is -1 for a field.
 func member(value any, step string) (_ any, index int) {
-	if index, err := strconv.Atoi(step); err == nil && index >= 0 && index < len(asList(value)) {
-		return asList(value)[index], index
+	if index, err := strconv.Atoi(step); err == nil && index >= 0 && index < len(AsList(value)) {
+		return AsList(value)[index], index
 	}
-	return asMap(value)[step], -1
+	return AsMap(value)[step], -1
 }
 
 // EnclosingItem returns the innermost list item of content that l lies in, or nil.
@@ -63,10 +63,10 @@ func (l Location) Members(content map[string]any) (members []Location) {
 	for _, step := range l {
 		value, _ = member(value, step)
 	}
-	for _, name := range slices.Sorted(maps.Keys(asMap(value))) {
+	for _, name := range slices.Sorted(maps.Keys(AsMap(value))) {
 		members = append(members, l.child(name))
 	}
-	for i := range asList(value) {
+	for i := range AsList(value) {
 		members = append(members, l.child(strconv.Itoa(i)))
 	}
 	return members
@@ -82,7 +82,7 @@ func (l Location) Describe(content map[string]any, guide, owner Set) (path strin
 		key := fieldPrefix + step
 		if index < 0 {
 			path = joinField(path, step)
-		} else if key = guide.keys(asList(value))[index]; key == "" {
+		} else if key = guide.keys(AsList(value))[index]; key == "" {
 			return path, owned
 		}
 		path, value, guide, owner = path+itemName(key), child, guide[key], owner[key]
@@ -97,9 +97,9 @@ func Extras(merged, desired map[string]any, all Set) []Location {
 }
 
 func appendExtras(extras []Location, at Location, merged, desired any, all Set) []Location {
-	for _, name := range slices.Sorted(maps.Keys(asMap(merged))) {
-		if want, ok := asMap(desired)[name]; ok {
-			extras = appendExtras(extras, at.child(name), asMap(merged)[name], want, all.Field(name))
+	for _, name := range slices.Sorted(maps.Keys(AsMap(merged))) {
+		if want, ok := AsMap(desired)[name]; ok {
+			extras = appendExtras(extras, at.child(name), AsMap(merged)[name], want, all.Field(name))
 		} else {
 			extras = append(extras, at.child(name))
 		}
@@ -107,9 +107,9 @@ func appendExtras(extras []Location, at Location, merged, desired any, all Set) 
 	if all.children() == 0 {
 		return extras // an atomic list is desired's own
 	}
-	desiredItems, _, newItems := all.index(asList(desired))
-	for i, key := range all.keys(asList(merged)) {
-		item := asList(merged)[i]
+	desiredItems, _, newItems := all.index(AsList(desired))
+	for i, key := range all.keys(AsList(merged)) {
+		item := AsList(merged)[i]
 		switch {
 		case slices.ContainsFunc(newItems, func(other any) bool { return reflect.DeepEqual(item, other) }):
 		case desiredItems[key] != nil:
@@ -123,7 +123,7 @@ func appendExtras(extras []Location, at Location, merged, desired any, all Set) 
 
 // Without returns a copy of content that lacks the given parts.
 func Without(content map[string]any, parts []Location) map[string]any {
-	return asMap(without(runtime.DeepCopyJSON(content), parts))
+	return AsMap(without(runtime.DeepCopyJSON(content), parts))
 }
 
 func without(value any, parts []Location) any {

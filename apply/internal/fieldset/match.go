@@ -16,7 +16,7 @@ func (s Set) Satisfied(desired, live map[string]any) bool {
 // withoutIdentity leaves out the fields that identify an object, which nobody owns.
 func withoutIdentity(desired map[string]any) map[string]any {
 	desired = maps.Clone(desired)
-	metadata := maps.Clone(asMap(desired["metadata"]))
+	metadata := maps.Clone(AsMap(desired["metadata"]))
 	delete(desired, "apiVersion")
 	delete(desired, "kind")
 	delete(metadata, "name")
@@ -35,9 +35,9 @@ func (s Set) matches(desired, live any) bool {
 	}
 	switch desired := desired.(type) {
 	case map[string]any:
-		return s.matchesFields(desired, asMap(live))
+		return s.matchesFields(desired, AsMap(live))
 	case []any:
-		return s.matchesItems(desired, asList(live))
+		return s.matchesItems(desired, AsList(live))
 	}
 	return false
 }
@@ -79,17 +79,17 @@ func (s Set) matchesItems(desired, live []any) bool {
 
 // matchesRepeated compares one of several items with the same key. s has the fields of them all.
 func (s Set) matchesRepeated(key string, desired, live any) bool {
-	if asMap(desired) == nil {
+	if AsMap(desired) == nil {
 		return true // an item of a set is its key
 	}
-	for name, value := range asMap(desired) {
-		if child := s.Field(name); child == nil || !child.matches(value, asMap(live)[name]) {
+	for name, value := range AsMap(desired) {
+		if child := s.Field(name); child == nil || !child.matches(value, AsMap(live)[name]) {
 			return false
 		}
 	}
-	keyFields := asMap(decodeKey(key))
-	for name := range asMap(live) {
-		if asMap(desired)[name] == nil && keyFields[name] == nil && s.Field(name) != nil {
+	keyFields := AsMap(decodeKey(key))
+	for name := range AsMap(live) {
+		if AsMap(desired)[name] == nil && keyFields[name] == nil && s.Field(name) != nil {
 			return false
 		}
 	}
@@ -152,5 +152,5 @@ func itemName(key string) string {
 	if !strings.HasPrefix(key, keyPrefix) {
 		return ""
 	}
-	return formatItem(asMap(decodeKey(key)))
+	return formatItem(AsMap(decodeKey(key)))
 }

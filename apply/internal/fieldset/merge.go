@@ -32,10 +32,10 @@ func Merge(live, desired map[string]any, ours, others Set) map[string]any {
 func merge(live, desired any, ours, others Set) any {
 	granular := ours.children()+others.children() > 0
 	switch {
-	case asMap(live) != nil && asMap(desired) != nil && (granular || ours == nil && others == nil):
-		return Merge(asMap(live), asMap(desired), ours, others)
-	case asList(live) != nil && asList(desired) != nil && granular:
-		return mergeItems(asList(live), asList(desired), ours, others)
+	case AsMap(live) != nil && AsMap(desired) != nil && (granular || ours == nil && others == nil):
+		return Merge(AsMap(live), AsMap(desired), ours, others)
+	case AsList(live) != nil && AsList(desired) != nil && granular:
+		return mergeItems(AsList(live), AsList(desired), ours, others)
 	}
 	return desired
 }
@@ -43,10 +43,10 @@ func merge(live, desired any, ours, others Set) any {
 // withdraw returns what is left of a value that is no longer desired, but that others own too.
 func withdraw(live any, ours, others Set) any {
 	switch {
-	case ours.children() > 0 && asMap(live) != nil:
-		return Merge(asMap(live), nil, ours, others)
-	case ours.children() > 0 && asList(live) != nil:
-		return mergeItems(asList(live), nil, ours, others)
+	case ours.children() > 0 && AsMap(live) != nil:
+		return Merge(AsMap(live), nil, ours, others)
+	case ours.children() > 0 && AsList(live) != nil:
+		return mergeItems(AsList(live), nil, ours, others)
 	}
 	return live
 }
@@ -95,11 +95,11 @@ func mergeItems(live, desired []any, ours, others Set) []any {
 // a default has added, so such a list may be keyed or atomic. The result is nil if
 // there is no such part. Otherwise it is a body whose apply changes nothing.
 func (s Set) Undescribed(live, desired any) any {
-	liveFields, liveItems := asMap(live), asList(live)
+	liveFields, liveItems := AsMap(live), AsList(live)
 	switch {
-	case len(liveFields) > 0 && asMap(desired) != nil && (s == nil || s.children() > 0):
+	case len(liveFields) > 0 && AsMap(desired) != nil && (s == nil || s.children() > 0):
 		parts := map[string]any{}
-		for name, want := range asMap(desired) {
+		for name, want := range AsMap(desired) {
 			if part := s.Field(name).Undescribed(liveFields[name], want); part != nil {
 				parts[name] = part
 			}
@@ -111,14 +111,14 @@ func (s Set) Undescribed(live, desired any) any {
 		}
 		return live // the map may be atomic, and then a part of it would be a change
 	case len(liveItems) > 0 && s.children() > 0:
-		desiredItems, _, _ := s.index(asList(desired))
+		desiredItems, _, _ := s.index(AsList(desired))
 		var parts []any
 		for i, key := range s.keys(liveItems) {
 			if key == "" {
 				parts = append(parts, liveItems[i])
-			} else if part := asMap(s[key].Undescribed(liveItems[i], desiredItems[key])); part != nil {
+			} else if part := AsMap(s[key].Undescribed(liveItems[i], desiredItems[key])); part != nil {
 				part = maps.Clone(part)
-				maps.Copy(part, asMap(decodeKey(key)))
+				maps.Copy(part, AsMap(decodeKey(key)))
 				parts = append(parts, part)
 			}
 			delete(desiredItems, key) // an apply must not repeat a key
@@ -137,13 +137,13 @@ func (s Set) Undescribed(live, desired any) any {
 func (s Set) Exceeds(value any) bool {
 	for key, child := range s {
 		if name, isField := strings.CutPrefix(key, fieldPrefix); isField {
-			if field, ok := asMap(value)[name]; !ok || child.Exceeds(field) {
+			if field, ok := AsMap(value)[name]; !ok || child.Exceeds(field) {
 				return true
 			}
 		}
 	}
-	for i, item := range s.Items(asList(value)) {
-		if item.Exceeds(asList(value)[i]) {
+	for i, item := range s.Items(AsList(value)) {
+		if item.Exceeds(AsList(value)[i]) {
 			return true
 		}
 	}
@@ -177,14 +177,14 @@ func keepAdmitted(desired, fresh, live any, ours, all Set, granular bool) any {
 	switch {
 	case !granular && reflect.DeepEqual(fresh, live):
 		return live
-	case asMap(live) != nil && (granular || all == nil):
-		if kept := keepAdmittedFields(asMap(desired), asMap(fresh), asMap(live), ours, all); len(kept) > 0 {
+	case AsMap(live) != nil && (granular || all == nil):
+		if kept := keepAdmittedFields(AsMap(desired), AsMap(fresh), AsMap(live), ours, all); len(kept) > 0 {
 			return kept
 		}
-	case granular && asList(desired) != nil:
-		freshItems, _, _ := all.index(asList(fresh))
-		liveItems, _, _ := all.index(asList(live))
-		kept := slices.Clone(asList(desired))
+	case granular && AsList(desired) != nil:
+		freshItems, _, _ := all.index(AsList(fresh))
+		liveItems, _, _ := all.index(AsList(live))
+		kept := slices.Clone(AsList(desired))
 		for i, key := range all.keys(kept) {
 			if liveItems[key] != nil {
 				kept[i] = keepAdmitted(kept[i], freshItems[key], liveItems[key], ours[key], all[key], false)
@@ -196,28 +196,24 @@ func keepAdmitted(desired, fresh, live any, ours, all Set, granular bool) any {
 }
 
 // WhereEqual returns what a and b agree on, with otherwise's value in each place where they differ.
-func WhereEqual(a, b, otherwise map[string]any) map[string]any {
-	return asMap(whereEqual(a, b, otherwise))
-}
-
-func whereEqual(a, b, otherwise any) any {
+func WhereEqual(a, b, otherwise any) any {
 	switch {
 	case reflect.DeepEqual(a, b):
 		return a
-	case asMap(a) != nil && asMap(b) != nil:
+	case AsMap(a) != nil && AsMap(b) != nil:
 		fields := map[string]any{}
-		for _, keys := range []map[string]any{asMap(a), asMap(otherwise)} {
+		for _, keys := range []map[string]any{AsMap(a), AsMap(otherwise)} {
 			for name := range keys {
-				if value := whereEqual(asMap(a)[name], asMap(b)[name], asMap(otherwise)[name]); value != nil {
+				if value := WhereEqual(AsMap(a)[name], AsMap(b)[name], AsMap(otherwise)[name]); value != nil {
 					fields[name] = value
 				}
 			}
 		}
 		return fields
-	case len(asList(a)) > 0 && len(asList(a)) == len(asList(b)):
-		items := slices.Clone(asList(a))
-		for i := range min(len(items), len(asList(otherwise))) {
-			items[i] = whereEqual(items[i], asList(b)[i], asList(otherwise)[i])
+	case len(AsList(a)) > 0 && len(AsList(a)) == len(AsList(b)):
+		items := slices.Clone(AsList(a))
+		for i := range min(len(items), len(AsList(otherwise))) {
+			items[i] = WhereEqual(items[i], AsList(b)[i], AsList(otherwise)[i])
 		}
 		return items
 	}

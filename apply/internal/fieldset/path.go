@@ -99,7 +99,7 @@ func unquote(text string) string {
 func (s step) find(list []any) int {
 	return slices.IndexFunc(list, func(item any) bool {
 		for name, want := range s.item {
-			got, ok := asMap(item)[name]
+			got, ok := AsMap(item)[name]
 			if !ok && name == "protocol" {
 				got, ok = "TCP", true // the default, which the server puts into a port's key
 			}
@@ -123,13 +123,13 @@ func (p Path) Encloses(l Location) bool {
 func (p Path) Get(content map[string]any) (value any) {
 	for _, s := range p {
 		if value = content[s.field]; s.item != nil {
-			i := s.find(asList(value))
+			i := s.find(AsList(value))
 			if i < 0 {
 				return nil
 			}
-			value = asList(value)[i]
+			value = AsList(value)[i]
 		}
-		content = asMap(value)
+		content = AsMap(value)
 	}
 	return value
 }
@@ -143,10 +143,10 @@ func (p Path) Remove(content map[string]any) bool {
 		delete(content, s.field)
 		return ok
 	case s.item == nil:
-		return p[1:].Remove(asMap(value))
+		return p[1:].Remove(AsMap(value))
 	}
-	i := s.find(asList(value))
-	return i >= 0 && p[1:].Remove(asMap(asList(value)[i]))
+	i := s.find(AsList(value))
+	return i >= 0 && p[1:].Remove(AsMap(AsList(value)[i]))
 }
 
 // Leave changes desired so that applying it leaves the field as it is in live.
@@ -164,7 +164,7 @@ func (p Path) Leave(desired, live map[string]any, ours, all Set) {
 	case len(p) == 1:
 		delete(desired, s.field)
 	case s.item == nil:
-		child := asMap(desired[s.field])
+		child := AsMap(desired[s.field])
 		if child == nil && ours.Field(s.field).children() == 0 {
 			return
 		}
@@ -172,16 +172,16 @@ func (p Path) Leave(desired, live map[string]any, ours, all Set) {
 		if child == nil {
 			child = map[string]any{}
 		}
-		p[1:].Leave(child, asMap(value), ours.Field(s.field), all.Field(s.field))
+		p[1:].Leave(child, AsMap(value), ours.Field(s.field), all.Field(s.field))
 		if desired[s.field] = child; len(child) == 0 && !explicitlyEmpty {
 			delete(desired, s.field)
 		}
 	default:
 		// An item that live lacks is being created, and gets its initial value.
-		items, liveItems := asList(desired[s.field]), asList(value)
+		items, liveItems := AsList(desired[s.field]), AsList(value)
 		if i, j := s.find(items), s.find(liveItems); i >= 0 && j >= 0 {
 			key := all.Field(s.field).keys(liveItems)[j]
-			p[1:].Leave(asMap(items[i]), asMap(liveItems[j]), ours.Field(s.field)[key], all.Field(s.field)[key])
+			p[1:].Leave(AsMap(items[i]), AsMap(liveItems[j]), ours.Field(s.field)[key], all.Field(s.field)[key])
 		}
 	}
 }
@@ -196,15 +196,15 @@ func (p Path) Copy(desired, live map[string]any) {
 	case len(p) == 1:
 		desired[s.field] = runtime.DeepCopyJSONValue(value)
 	case s.item != nil:
-		items, liveItems := asList(desired[s.field]), asList(value)
+		items, liveItems := AsList(desired[s.field]), AsList(value)
 		if i, j := s.find(items), s.find(liveItems); i >= 0 && j >= 0 {
-			p[1:].Copy(asMap(items[i]), asMap(liveItems[j]))
+			p[1:].Copy(AsMap(items[i]), AsMap(liveItems[j]))
 		}
-	case asMap(desired[s.field]) != nil:
-		p[1:].Copy(asMap(desired[s.field]), asMap(value))
+	case AsMap(desired[s.field]) != nil:
+		p[1:].Copy(AsMap(desired[s.field]), AsMap(value))
 	default:
 		child := map[string]any{}
-		if p[1:].Copy(child, asMap(value)); len(child) > 0 {
+		if p[1:].Copy(child, AsMap(value)); len(child) > 0 {
 			desired[s.field] = child
 		}
 	}
@@ -224,18 +224,18 @@ func (p Path) Missing(content map[string]any, known []Path) (wanted string, pres
 			return s.field, slices.DeleteFunc(slices.Sorted(maps.Keys(content)), func(name string) bool { return isKnown(step{name, s.item}) })
 		}
 		if s.item != nil {
-			j := s.find(asList(value))
+			j := s.find(AsList(value))
 			if j < 0 {
-				for _, item := range asList(value) {
-					if name, ok := asMap(item)["name"]; ok && !isKnown(step{s.field, map[string]string{"name": fmt.Sprint(name)}}) {
+				for _, item := range AsList(value) {
+					if name, ok := AsMap(item)["name"]; ok && !isKnown(step{s.field, map[string]string{"name": fmt.Sprint(name)}}) {
 						present = append(present, fmt.Sprint(name))
 					}
 				}
 				return s.item["name"], present
 			}
-			value = asList(value)[j]
+			value = AsList(value)[j]
 		}
-		content = asMap(value)
+		content = AsMap(value)
 	}
 	return "", nil
 }

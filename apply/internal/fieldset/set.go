@@ -73,12 +73,14 @@ func (s Set) children() int {
 	return len(s)
 }
 
-func asMap(v any) map[string]any {
+// AsMap returns the fields of v, or nil if it is no map.
+func AsMap(v any) map[string]any {
 	m, _ := v.(map[string]any)
 	return m
 }
 
-func asList(v any) []any {
+// AsList returns the items of v, or nil if it is no list.
+func AsList(v any) []any {
 	l, _ := v.([]any)
 	return l
 }

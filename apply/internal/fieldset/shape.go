@@ -22,15 +22,15 @@ func shapeFields(desired map[string]any, guide Set) Set {
 
 func shape(desired any, guide Set) Set {
 	// Without a guide a map is taken for granular, which the server corrects where it is wrong.
-	if fields := asMap(desired); fields != nil && (guide == nil || len(guide) > 0) {
+	if fields := AsMap(desired); fields != nil && (guide == nil || len(guide) > 0) {
 		return shapeFields(fields, guide)
 	}
 	s := Set{}
-	for i, key := range guide.keys(asList(desired)) {
+	for i, key := range guide.keys(AsList(desired)) {
 		if key == "" {
 			continue
 		}
-		item := shapeFields(asMap(asList(desired)[i]), guide[key])
+		item := shapeFields(AsMap(AsList(desired)[i]), guide[key])
 		if len(item) > 0 {
 			item[self] = Set{}
 		}
@@ -82,16 +82,16 @@ func (s Set) Empties(desired any, others Set) bool {
 		return false
 	}
 	for key, child := range s {
-		if name, isField := strings.CutPrefix(key, fieldPrefix); isField && child.Empties(asMap(desired)[name], others[key]) {
+		if name, isField := strings.CutPrefix(key, fieldPrefix); isField && child.Empties(AsMap(desired)[name], others[key]) {
 			return true
 		}
 	}
-	for i, key := range s.keys(asList(desired)) {
-		if s[key].Empties(asList(desired)[i], others[key]) {
+	for i, key := range s.keys(AsList(desired)) {
+		if s[key].Empties(AsList(desired)[i], others[key]) {
 			return true
 		}
 	}
-	return isZero(desired) && (asMap(desired) != nil || asList(desired) != nil) || desired == nil && others != nil && others.children() == 0
+	return isZero(desired) && (AsMap(desired) != nil || AsList(desired) != nil) || desired == nil && others != nil && others.children() == 0
 }
 
 // WithEmptyMaps returns desired with the empty maps that only full has, where keep
@@ -100,15 +100,15 @@ func WithEmptyMaps(desired, full map[string]any, ours, others Set, keep func(our
 	filled := make(map[string]any, len(full))
 	for name, value := range desired {
 		filled[name] = value
-		if fields := asMap(value); fields != nil {
-			filled[name] = WithEmptyMaps(fields, asMap(full[name]), ours.Field(name), others.Field(name), keep)
+		if fields := AsMap(value); fields != nil {
+			filled[name] = WithEmptyMaps(fields, AsMap(full[name]), ours.Field(name), others.Field(name), keep)
 		}
-		if items, fullItems := asList(value), asList(full[name]); len(items) > 0 && len(items) == len(fullItems) {
+		if items, fullItems := AsList(value), AsList(full[name]); len(items) > 0 && len(items) == len(fullItems) {
 			ours, others := ours.Field(name), others.Field(name)
 			filledItems := make([]any, len(items))
 			for i, key := range ours.Union(others).keys(items) {
-				if filledItems[i] = items[i]; asMap(items[i]) != nil {
-					filledItems[i] = WithEmptyMaps(asMap(items[i]), asMap(fullItems[i]), ours[key], others[key], keep)
+				if filledItems[i] = items[i]; AsMap(items[i]) != nil {
+					filledItems[i] = WithEmptyMaps(AsMap(items[i]), AsMap(fullItems[i]), ours[key], others[key], keep)
 				}
 			}
 			filled[name] = filledItems
@@ -116,7 +116,7 @@ func WithEmptyMaps(desired, full map[string]any, ours, others Set, keep func(our
 	}
 	for name, value := range full {
 		if _, ok := desired[name]; !ok && IsEmptyMap(value) && keep(ours.Field(name), others.Field(name)) {
-			filled[name] = WithEmptyMaps(nil, asMap(value), ours.Field(name), others.Field(name), keep)
+			filled[name] = WithEmptyMaps(nil, AsMap(value), ours.Field(name), others.Field(name), keep)
 		}
 	}
 	return filled
@@ -124,12 +124,12 @@ func WithEmptyMaps(desired, full map[string]any, ours, others Set, keep func(our
 
 // IsEmptyMap reports whether value is a map that holds nothing but such maps.
 func IsEmptyMap(value any) bool {
-	for _, child := range asMap(value) {
+	for _, child := range AsMap(value) {
 		if !IsEmptyMap(child) {
 			return false
 		}
 	}
-	return asMap(value) != nil
+	return AsMap(value) != nil
 }
 
 // Unchanged returns the part of s whose values are the same in before and after, or nil if there is none.
@@ -140,13 +140,13 @@ func (s Set) Unchanged(before, after any) Set {
 		}
 		return s
 	}
-	oldItems, _, _ := s.index(asList(before))
-	items, _, _ := s.index(asList(after))
+	oldItems, _, _ := s.index(AsList(before))
+	items, _, _ := s.index(AsList(after))
 	kept := Set{}
 	for key, child := range s {
 		switch name, isField := strings.CutPrefix(key, fieldPrefix); {
 		case isField:
-			child = child.Unchanged(asMap(before)[name], asMap(after)[name])
+			child = child.Unchanged(AsMap(before)[name], AsMap(after)[name])
 		case key != self:
 			child = child.Unchanged(oldItems[key], items[key])
 		case after == nil:

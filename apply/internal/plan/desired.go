@@ -146,12 +146,10 @@ func (d Desired) WithoutRefusedStructs(err error) (Desired, bool) {
 
 // removeNamedStructs removes from value the innermost empty maps whose path is in message, and reports whether there was one.
 func removeNamedStructs(path string, value any, message string) (removed bool) {
-	items, _ := value.([]any)
-	for _, item := range items {
+	for _, item := range fieldset.AsList(value) {
 		removed = removeNamedStructs(path, item, message) || removed
 	}
-	fields, _ := value.(map[string]any)
-	maps.DeleteFunc(fields, func(name string, child any) bool {
+	maps.DeleteFunc(fieldset.AsMap(value), func(name string, child any) bool {
 		at := strings.TrimPrefix(path+"."+name, ".")
 		below := removeNamedStructs(at, child, message)
 		named := !below && fieldset.IsEmptyMap(child) &&

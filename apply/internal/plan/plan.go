@@ -177,6 +177,5 @@ func valueAt(content map[string]any, names ...string) any {
 }
 
 func mapAt(content map[string]any, names ...string) map[string]any {
-	fields, _ := valueAt(content, names...).(map[string]any)
-	return fields
+	return fieldset.AsMap(valueAt(content, names...))
 }

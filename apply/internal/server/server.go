@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
+	"github.com/oarlock-go/oarlock/apply/internal/fieldset"
 	"github.com/oarlock-go/oarlock/apply/internal/redact"
 	"github.com/oarlock-go/oarlock/apply/internal/refusal"
 	"github.com/oarlock-go/oarlock/internal/absence"
@@ -161,9 +162,7 @@ func DryRun(dryRun bool) []string {
 // WithPreconditions returns body with the UID and version that are not empty.
 func WithPreconditions(body map[string]any, uid types.UID, version string) map[string]any {
 	metadata := map[string]any{}
-	if own, ok := body["metadata"].(map[string]any); ok {
-		maps.Copy(metadata, own)
-	}
+	maps.Copy(metadata, fieldset.AsMap(body["metadata"]))
 	if uid != "" {
 		metadata["uid"] = string(uid)
 	}
@@ -239,11 +238,9 @@ func withoutHeldPorts(service, old map[string]any) map[string]any {
 }
 
 func eachNodePort(service map[string]any, visit func(holder map[string]any, field string)) {
-	spec, _ := service["spec"].(map[string]any)
+	spec := fieldset.AsMap(service["spec"])
 	visit(spec, "healthCheckNodePort")
-	ports, _ := spec["ports"].([]any)
-	for _, port := range ports {
-		fields, _ := port.(map[string]any)
-		visit(fields, "nodePort")
+	for _, port := range fieldset.AsList(spec["ports"]) {
+		visit(fieldset.AsMap(port), "nodePort")
 	}
 }

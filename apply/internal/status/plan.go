@@ -84,8 +84,7 @@ func (r *Request) plan(live object.Object, undeclared string) (plan Plan, err er
 		}
 	}
 	wanted, isSet := plan.Desired[conditionsField].([]any)
-	stored, _ := plan.Live[conditionsField].([]any)
-	switch merged := withOtherTypes(wanted, stored); {
+	switch merged := withOtherTypes(wanted, fieldset.AsList(plan.Live[conditionsField])); {
 	case !isSet || merged == nil || !r.Server.Force:
 	case r.unkeyed || others.Field(conditionsField) != nil && len(all.Field(conditionsField)) == 0:
 		plan.Desired[conditionsField], plan.sharedConditions = merged, true
@@ -116,12 +115,12 @@ func (t *transitions) setInFields(path string, desired, live map[string]any, all
 	for name, value := range desired {
 		switch value := value.(type) {
 		case map[string]any:
-			t.setInFields(path+"."+name, value, fieldsIn(live[name]), all.Field(name), guessed)
+			t.setInFields(path+"."+name, value, fieldset.AsMap(live[name]), all.Field(name), guessed)
 		case []any:
-			liveItems, _ := live[name].([]any)
+			liveItems := fieldset.AsList(live[name])
 			if name == conditionsField {
 				t.setInConditions(path+"."+name, value, liveItems, guessed)
-			} else if slices.ContainsFunc(value, func(item any) bool { return fieldsIn(item) != nil }) {
+			} else if slices.ContainsFunc(value, func(item any) bool { return fieldset.AsMap(item) != nil }) {
 				t.setInItems(path+"."+name, value, liveItems, all.Field(name), guessed)
 			}
 		}
@@ -133,12 +132,12 @@ func (t *transitions) setInItems(path string, desired, live []any, all fieldset.
 	pairs, owned := all.Pair(withoutConditions(live), withoutConditions(desired)), all.Items(live)
 	paired := sets.New(pairs...)
 	for i, j := range pairs {
-		switch item := fieldsIn(desired[i]); {
+		switch item := fieldset.AsMap(desired[i]); {
 		case j >= 0:
-			t.setInFields(path, item, fieldsIn(live[j]), owned[j], guessed)
+			t.setInFields(path, item, fieldset.AsMap(live[j]), owned[j], guessed)
 		case i < len(live) && owned[i] == nil && item["name"] == nil && !paired.Has(i):
 			// With no key and no name, this may be the same item with a changed or defaulted field.
-			t.setInFields(path, item, fieldsIn(live[i]), nil, true)
+			t.setInFields(path, item, fieldset.AsMap(live[i]), nil, true)
 		default:
 			t.setInFields(path, item, nil, nil, guessed)
 		}
@@ -148,12 +147,12 @@ func (t *transitions) setInItems(path string, desired, live []any, all fieldset.
 func (t *transitions) setInConditions(path string, desired, live []any, guessed bool) {
 	stored, hasTime := indexByType(live), !strings.Contains(t.undeclared, path+"."+transitionTime)
 	for _, item := range desired {
-		condition, old := fieldsIn(item), map[string]any(nil)
+		condition, old := fieldset.AsMap(item), map[string]any(nil)
 		if condition["type"] == nil || condition["status"] == nil {
 			continue
 		}
 		if j, ok := stored[conditionType(item)]; ok {
-			old = fieldsIn(live[j])
+			old = fieldset.AsMap(live[j])
 		}
 		given, sameStatus := condition[transitionTime], reflect.DeepEqual(old["status"], condition["status"])
 		chosen := given != nil && given != "" && !reflect.DeepEqual(given, old[transitionTime])
@@ -196,21 +195,16 @@ func indexByType(conditions []any) map[string]int {
 }
 
 func conditionType(item any) string {
-	name, _ := fieldsIn(item)["type"].(string)
+	name, _ := fieldset.AsMap(item)["type"].(string)
 	return name
 }
 
 func withoutConditions(items []any) []any {
 	bare := make([]any, len(items))
 	for i, item := range items {
-		fields := maps.Clone(fieldsIn(item))
+		fields := maps.Clone(fieldset.AsMap(item))
 		delete(fields, conditionsField)
 		bare[i] = fields
 	}
 	return bare
-}
-
-func fieldsIn(item any) map[string]any {
-	fields, _ := item.(map[string]any)
-	return fields
 }

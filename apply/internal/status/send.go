@@ -163,11 +163,11 @@ func emptyingPatch(live, merged map[string]any) map[string]any {
 		}
 		switch after := merged[name].(type) {
 		case map[string]any:
-			if inner := emptyingPatch(fieldsIn(before), after); len(inner) > 0 {
+			if inner := emptyingPatch(fieldset.AsMap(before), after); len(inner) > 0 {
 				patch[name] = inner
 			}
 		case []any:
-			if items, _ := before.([]any); len(items) > 0 && len(after) == 0 {
+			if len(fieldset.AsList(before)) > 0 && len(after) == 0 {
 				patch[name] = after
 			}
 		}

@@ -175,7 +175,7 @@ func (w *Writer) UpdateAsAdmitted(ctx context.Context, desired plan.Desired, ref
 	if err != nil && !refusal.Is(err) {
 		return Outcome{}, err
 	}
-	fresh := fieldset.WhereEqual(previews[0], previews[1], live.Content)
+	fresh := fieldset.AsMap(fieldset.WhereEqual(previews[0], previews[1], live.Content))
 	if body, differs := fieldset.KeepAdmitted(desired.Body, fresh, live.Content, live.Applied, live.Others()); err == nil && differs {
 		if desired.Body = body; desired.SatisfiedBy(live) {
 			return Outcome{Object: live.Object}, nil
