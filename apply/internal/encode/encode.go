@@ -45,9 +45,13 @@ func encodeObject(obj runtime.Object, typer runtime.ObjectTyper, c converter) (*
 		maps.DeleteFunc(content, func(_ string, value any) bool { return value == nil })
 		DropNulls(content["metadata"], nil)
 		// Go's encoding of an ObjectMeta leaves this null in generated manifests, at any depth.
-		dropNullFields(content, func(name string) bool { return name == "creationTimestamp" })
+		eachNull(content, nil, nil, func(holder map[string]any, name string) {
+			if name == "creationTimestamp" {
+				delete(holder, name)
+			}
+		})
 	} else if c.nulls {
-		dropNullFields(content, func(string) bool { return true }, dataFields...)
+		DropNulls(content, nil, dataFields...)
 	}
 	u := &unstructured.Unstructured{Object: content}
 	if metadata, ok := obj.(metav1.Object); ok && metadata.GetUID() != "" {

@@ -28,22 +28,6 @@ func fieldsWithNulls(kind schema.GroupKind) []string {
 	return nil
 }
 
-// dropNullFields removes the null fields of value whose names drop accepts. It leaves alone all inside the fields named in except.
-func dropNullFields(value any, drop func(name string) bool, except ...string) {
-	fields, _ := value.(map[string]any)
-	for name, child := range fields {
-		if child == nil && drop(name) {
-			delete(fields, name)
-		} else if !slices.Contains(except, name) {
-			dropNullFields(child, drop, except...)
-		}
-	}
-	items, _ := value.([]any)
-	for _, item := range items {
-		dropNullFields(item, drop, except...)
-	}
-}
-
 // emptyNullValues makes each null value in the named maps an empty string, as a create would store it.
 func emptyNullValues(content map[string]any, names []string) {
 	for _, name := range names {
@@ -56,47 +40,39 @@ func emptyNullValues(content map[string]any, names []string) {
 	}
 }
 
-// HasNull reports whether a field anywhere in value is null.
-func HasNull(value any) bool {
+// eachNull visits the null fields of value, other than those that are null in stored too, or lie inside a field named in except.
+func eachNull(value, stored any, except []string, visit func(holder map[string]any, name string)) {
 	switch value := value.(type) {
 	case map[string]any:
-		for _, child := range value {
-			if child == nil || HasNull(child) {
-				return true
-			}
-		}
-	case []any:
-		return slices.ContainsFunc(value, HasNull)
-	}
-	return false
-}
-
-// DropNulls removes the null fields of value, except those that are null in stored
-// too. It reports whether it removed any. Applying a null that the server does not
-// store as data would be refused, or would clear another writer's value.
-func DropNulls(value, stored any) (dropped bool) {
-	switch value := value.(type) {
-	case map[string]any:
-		storedFields, _ := stored.(map[string]any)
 		for name, child := range value {
-			storedChild, ok := storedFields[name]
+			storedChild, ok := fieldset.AsMap(stored)[name]
 			if child == nil && (!ok || storedChild != nil) {
-				delete(value, name)
-				dropped = true
+				visit(value, name)
+			} else if !slices.Contains(except, name) {
+				eachNull(child, storedChild, except, visit)
 			}
-			dropped = DropNulls(child, storedChild) || dropped
 		}
 	case []any:
-		storedItems, _ := stored.([]any)
 		for i, item := range value {
 			var storedItem any
-			if i < len(storedItems) {
+			if storedItems := fieldset.AsList(stored); i < len(storedItems) {
 				storedItem = storedItems[i]
 			}
-			dropped = DropNulls(item, storedItem) || dropped
+			eachNull(item, storedItem, except, visit)
 		}
 	}
-	return dropped
+}
+
+// HasNull reports whether value has a null field that is not null in stored too.
+func HasNull(value, stored any) (found bool) {
+	eachNull(value, stored, nil, func(map[string]any, string) { found = true })
+	return found
+}
+
+// DropNulls removes the fields that [HasNull] finds, except inside the named ones. Applying a null
+// that the server does not store as data would be refused, or would clear another writer's value.
+func DropNulls(value, stored any, except ...string) {
+	eachNull(value, stored, except, func(holder map[string]any, name string) { delete(holder, name) })
 }
 
 // foldStringData moves stringData into data. The server stores only data, so a

@@ -88,17 +88,14 @@ func (w *Writer) CreateFrom(ctx context.Context, body map[string]any, onlyIfAbse
 // set". The schema decides, so a dry run is asked, unless live has every null
 // already. live may be nil. It reports whether it has changed desired.
 func (w *Writer) ResolveNulls(ctx context.Context, desired *plan.Desired, live *plan.Live) (changed bool, _ error) {
-	if object.IsBuiltInGroup(desired.GVK.Group) || !encode.HasNull(desired.Body) {
-		return false, nil
-	}
 	var content map[string]any
 	if live != nil {
 		content = live.Content
 	}
-	stored := content
-	if !encode.DropNulls(runtime.DeepCopyJSON(desired.Body), stored) {
+	if object.IsBuiltInGroup(desired.GVK.Group) || !encode.HasNull(desired.Body, content) {
 		return false, nil
 	}
+	stored := content
 	if live == nil || fakes.FromRealServer(live.Object) {
 		fresh, err := w.Server.PreviewCreate(ctx, desired.Body, content, w.Manager.Name)
 		if err == nil {
@@ -107,8 +104,9 @@ func (w *Writer) ResolveNulls(ctx context.Context, desired *plan.Desired, live *
 			return false, err
 		}
 	}
-	desired.Body = runtime.DeepCopyJSON(desired.Body)
-	return encode.DropNulls(desired.Body, stored), nil
+	changed, desired.Body = encode.HasNull(desired.Body, stored), runtime.DeepCopyJSON(desired.Body)
+	encode.DropNulls(desired.Body, stored)
+	return changed, nil
 }
 
 // StrategicMergePatch sends patch as it is, and reports what it changed.
