@@ -14,15 +14,12 @@ import (
 // and, in decimal, list indexes. Unlike a [Path], it does not carry over to another.
 type Location []string
 
-var locationStep = regexp.MustCompile(`\[([^\]]*)\]|[^.\[\]]+`)
+var locationStep = regexp.MustCompile(`\[([^\]]*)\]|([^.\[\]]+)`)
 
 // ParseLocation reads the field of a validation error, such as spec.ports[1].name or data[a.yaml].
 func ParseLocation(field string) (l Location) {
 	for _, match := range locationStep.FindAllStringSubmatch(field, -1) {
-		if match[0][0] == '[' {
-			match[0] = match[1]
-		}
-		l = append(l, match[0])
+		l = append(l, match[1]+match[2])
 	}
 	return l
 }

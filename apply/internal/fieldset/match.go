@@ -3,7 +3,6 @@ package fieldset
 import (
 	"maps"
 	"reflect"
-	"strings"
 )
 
 // Satisfied reports whether applying desired would leave live as it is: s, the
@@ -145,12 +144,4 @@ func (s Set) index(list []any) (items map[string]any, order []string, rest []any
 		order = append(order, key)
 	}
 	return items, order, rest
-}
-
-// itemName is empty for an item of a set, whose key is its value.
-func itemName(key string) string {
-	if !strings.HasPrefix(key, keyPrefix) {
-		return ""
-	}
-	return formatItem(AsMap(decodeKey(key)))
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -46,10 +47,15 @@ func joinField(path, name string) string {
 	return path + "." + name
 }
 
-func formatItem(key map[string]any) string {
+// itemName is empty for an item of a set, whose key is its value.
+func itemName(key string) string {
+	if !strings.HasPrefix(key, keyPrefix) {
+		return ""
+	}
 	var terms []string
-	for _, name := range slices.Sorted(maps.Keys(key)) {
-		value := fmt.Sprint(key[name])
+	fields := AsMap(decodeKey(key))
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		value := fmt.Sprint(fields[name])
 		if !plainValue.MatchString(value) {
 			value = strconv.Quote(value)
 		}
@@ -120,33 +126,24 @@ func (p Path) Encloses(l Location) bool {
 }
 
 // Get returns the field's value in content, or nil.
-func (p Path) Get(content map[string]any) (value any) {
+func (p Path) Get(content map[string]any) any {
+	var value any = content
 	for _, s := range p {
-		if value = content[s.field]; s.item != nil {
+		if value = AsMap(value)[s.field]; s.item != nil {
 			i := s.find(AsList(value))
 			if i < 0 {
 				return nil
 			}
 			value = AsList(value)[i]
 		}
-		content = AsMap(value)
 	}
 	return value
 }
 
-// Remove deletes the field from content, and reports whether it was there.
-func (p Path) Remove(content map[string]any) bool {
-	s := p[0]
-	value, ok := content[s.field]
-	switch {
-	case len(p) == 1:
-		delete(content, s.field)
-		return ok
-	case s.item == nil:
-		return p[1:].Remove(AsMap(value))
-	}
-	i := s.find(AsList(value))
-	return i >= 0 && p[1:].Remove(AsMap(AsList(value)[i]))
+// Remove deletes the field from content.
+func (p Path) Remove(content map[string]any) {
+	last := len(p) - 1
+	delete(AsMap(p[:last].Get(content)), p[last].field)
 }
 
 // Leave changes desired so that applying it leaves the field as it is in live.
@@ -217,7 +214,8 @@ func (p Path) Copy(desired, live map[string]any) {
 func (p Path) Missing(content map[string]any, known []Path) (wanted string, present []string) {
 	for i, s := range p {
 		isKnown := func(other step) bool {
-			return slices.ContainsFunc(known, slices.Concat(p[:i], Path{other}, p[i+1:]).equal)
+			variant := slices.Concat(p[:i], Path{other}, p[i+1:])
+			return slices.ContainsFunc(known, func(path Path) bool { return reflect.DeepEqual(path, variant) })
 		}
 		value, ok := content[s.field]
 		if !ok {
@@ -238,8 +236,4 @@ func (p Path) Missing(content map[string]any, known []Path) (wanted string, pres
 		content = AsMap(value)
 	}
 	return "", nil
-}
-
-func (p Path) equal(other Path) bool {
-	return slices.EqualFunc(p, other, func(a, b step) bool { return a.field == b.field && maps.Equal(a.item, b.item) })
 }
