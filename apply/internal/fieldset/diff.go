@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // A Change is one difference between two states of an object. It shares its values with them.
@@ -86,22 +88,15 @@ func (d *differ) compare(at Change, before, after any, ours, others Set) {
 
 func (d *differ) compareFields(at Change, before, after map[string]any, ours, others Set) {
 	at.InSecret = at.InSecret || isSecret(before) || isSecret(after)
-	compare := func(name string, old, now any) {
-		d.compare(at.below(joinField(at.Path, name), fieldPrefix+name, ours, others), old, now, ours.Field(name), others.Field(name))
-	}
-	for name, old := range before {
-		if _, ok := after[name]; !ok && old == nil {
+	for name := range sets.KeySet(before).Union(sets.KeySet(after)) {
+		old, had := before[name]
+		now, has := after[name]
+		if !has && old == nil {
 			old = presentNull
+		} else if !had && now == nil {
+			now = presentNull
 		}
-		compare(name, old, after[name])
-	}
-	for name, now := range after {
-		if _, ok := before[name]; !ok {
-			if now == nil {
-				now = presentNull
-			}
-			compare(name, nil, now)
-		}
+		d.compare(at.below(joinField(at.Path, name), fieldPrefix+name, ours, others), old, now, ours.Field(name), others.Field(name))
 	}
 }
 

@@ -9,7 +9,8 @@ import (
 // applier's set, holds exactly desired's fields, each has the same value in
 // live, and list items are in the same order. When in doubt it says no.
 func (s Set) Satisfied(desired, live map[string]any) bool {
-	return s.matchesFields(withoutIdentity(desired), live)
+	desired = withoutIdentity(desired)
+	return len(desired) == s.children() && s.matchesFields(desired, live)
 }
 
 // withoutIdentity leaves out the fields that identify an object, which nobody owns.
@@ -34,7 +35,7 @@ func (s Set) matches(desired, live any) bool {
 	}
 	switch desired := desired.(type) {
 	case map[string]any:
-		return s.matchesFields(desired, AsMap(live))
+		return len(desired) == s.children() && s.matchesFields(desired, AsMap(live))
 	case []any:
 		return s.matchesItems(desired, AsList(live))
 	}
@@ -47,7 +48,7 @@ func (s Set) matchesFields(desired, live map[string]any) bool {
 			return false
 		}
 	}
-	return len(desired) == s.children()
+	return true
 }
 
 func (s Set) matchesItems(desired, live []any) bool {
@@ -81,18 +82,13 @@ func (s Set) matchesRepeated(key string, desired, live any) bool {
 	if AsMap(desired) == nil {
 		return true // an item of a set is its key
 	}
-	for name, value := range AsMap(desired) {
-		if child := s.Field(name); child == nil || !child.matches(value, AsMap(live)[name]) {
-			return false
-		}
-	}
 	keyFields := AsMap(decodeKey(key))
 	for name := range AsMap(live) {
 		if AsMap(desired)[name] == nil && keyFields[name] == nil && s.Field(name) != nil {
 			return false
 		}
 	}
-	return true
+	return s.matchesFields(AsMap(desired), AsMap(live))
 }
 
 func isZero(v any) bool {

@@ -1,6 +1,7 @@
 package fieldset
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -58,25 +59,20 @@ func mergeItems(live, desired []any, ours, others Set) []any {
 	all := ours.Union(others)
 	liveItems, _, _ := all.index(live)
 	desiredItems, _, _ := all.index(desired)
-	desiredKeys := all.keys(desired)
-
-	merged, next := []any{}, 0
-	takeDesired := func() (existed bool) {
-		key := desiredKeys[next]
-		merged = append(merged, merge(liveItems[key], desired[next], ours[key], others[key]))
-		next++
-		return liveItems[key] != nil
+	keys, waiting := all.keys(desired), make([]any, len(desired))
+	for i, key := range keys {
+		waiting[i] = merge(liveItems[key], desired[i], ours[key], others[key])
 	}
-	if !slices.ContainsFunc(desiredKeys, func(key string) bool { return liveItems[key] != nil }) {
-		for next < len(desired) {
-			takeDesired()
-		}
+
+	merged := []any{}
+	take := func(n int) { merged, waiting, keys = append(merged, waiting[:n]...), waiting[n:], keys[n:] }
+	exists := func(key string) bool { return liveItems[key] != nil }
+	if !slices.ContainsFunc(keys, exists) {
+		take(len(keys))
 	}
 	for i, key := range all.keys(live) {
 		if desiredItems[key] != nil {
-			for done := false; next < len(desired) && !done; {
-				done = takeDesired()
-			}
+			take(cmp.Or(slices.IndexFunc(keys, exists)+1, len(keys))) // up to the next that exists, or else all
 		} else if ours[key] == nil {
 			merged = append(merged, live[i])
 		} else if theirs := others[key]; theirs != nil && (len(theirs) == 0 || theirs[self] != nil) {
@@ -84,10 +80,7 @@ func mergeItems(live, desired []any, ours, others Set) []any {
 			merged = append(merged, withdraw(live[i], ours[key], theirs))
 		}
 	}
-	for next < len(desired) {
-		takeDesired()
-	}
-	return merged
+	return append(merged, waiting...)
 }
 
 // Undescribed returns the parts of live that desired must be merged with although s,
