@@ -195,10 +195,7 @@ func (d Desired) Clears(live *Live) bool {
 	return !reflect.DeepEqual(d.emptyValues(live).ToSend(body, live.Content), d.emptyValues(&Live{}).ToSend(body, nil))
 }
 
-// Differences returns the paths at which an apply would change live, before defaulting.
-func (d Desired) Differences(live *Live) []string { return fieldset.Paths(d.Changes(live)) }
-
-// Changes is Differences with the values.
+// Changes returns what an apply would change in live, before defaulting.
 func (d Desired) Changes(live *Live) []fieldset.Change {
 	return fieldset.Changes(live.Content, fieldset.Merge(live.Content, d.bodyFor(live), live.Applied, live.Others()), live.All(), nil)
 }

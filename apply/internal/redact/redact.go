@@ -19,8 +19,8 @@ import (
 // Secret contents. An error that echoes none is returned as it is. Otherwise the
 // result answers errors.Is as err does, and unwraps to as much of its chain as is clean.
 func Error(err error, secrets ...map[string]any) error {
-	if err == nil {
-		return nil
+	if err == nil || len(secrets) == 0 {
+		return err
 	}
 	var apiStatus apierrors.APIStatus
 	if !errors.As(err, &apiStatus) {

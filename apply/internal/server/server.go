@@ -44,18 +44,11 @@ type Server struct {
 }
 
 // Redact hides the values of content in all later errors, if the object is a Secret.
+// That is done at the source, so that the words which callers add stay whole.
 func (s *Server) Redact(content map[string]any) {
 	if s.GVK.GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
 		s.secrets = append(s.secrets, content)
 	}
-}
-
-// redacted is applied at the source, so that the words which callers add stay whole.
-func (s *Server) redacted(err error) error {
-	if len(s.secrets) == 0 {
-		return err
-	}
-	return redact.Error(err, s.secrets...)
 }
 
 // WithoutValuesOf returns err without live's values, if live is a Secret. A webhook sees them in any request about it, also in a delete.
@@ -116,7 +109,7 @@ func (s *Server) Patch(ctx context.Context, pt types.PatchType, body any, opts m
 		opts.DryRun = DryRun(true)
 	}
 	obj, err := s.Client.Patch(ctx, s.Like.GetName(), pt, data, opts, subresources...)
-	return obj, s.redacted(err)
+	return obj, redact.Error(err, s.secrets...)
 }
 
 // Post sends a plain create, under the name that body has.
@@ -131,7 +124,7 @@ func (s *Server) Post(ctx context.Context, body map[string]any, manager string, 
 		opts.FieldValidation = metav1.FieldValidationIgnore
 	}
 	obj, err = s.Client.Create(ctx, obj, opts)
-	return obj, s.redacted(err)
+	return obj, redact.Error(err, s.secrets...)
 }
 
 // Delete sends a delete. Package deletion makes its options.
@@ -139,14 +132,11 @@ func (s *Server) Delete(ctx context.Context, opts metav1.DeleteOptions) error {
 	if s.DryRun {
 		opts.DryRun = DryRun(true)
 	}
-	return s.redacted(s.Client.Delete(ctx, s.Like.GetName(), opts))
+	return redact.Error(s.Client.Delete(ctx, s.Like.GetName(), opts), s.secrets...)
 }
 
 // IsObjectNotFound tells a missing object from a missing namespace or resource.
 func (s *Server) IsObjectNotFound(err error) bool {
-	if !apierrors.IsNotFound(err) {
-		return false
-	}
 	status, _ := retry.Status(err)
 	return absence.Proven(err, s.Like.GetName()) && (status.Details.Kind != "namespaces" || s.GVK.Kind == "Namespace")
 }

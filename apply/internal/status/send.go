@@ -94,10 +94,7 @@ func (p Plan) outcome(before ownership.Fields, updated object.Object) (write.Out
 
 // body returns the apply of status to live. The transition times are right only for the state that was read, so it is conditional on that.
 func (r *Request) body(live object.Object, status map[string]any) map[string]any {
-	return server.WithPreconditions(map[string]any{
-		"apiVersion": r.Server.GVK.GroupVersion().String(), "kind": r.Server.GVK.Kind,
-		"metadata": map[string]any{"name": live.GetName()}, statusField: status,
-	}, live.GetUID(), live.GetResourceVersion())
+	return r.Identified(withStatus(status), live, live.GetResourceVersion())
 }
 
 // planUnowned is Plan for conditions that nobody owns, such as a CRD's defaults. A dry run applies them as they are, and its

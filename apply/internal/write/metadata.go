@@ -39,11 +39,11 @@ func (w *Writer) writeEntries(ctx context.Context, live object.Object, entries [
 	return w.Server.PatchMetadata(ctx, live, map[string]any{"managedFields": entries}, w.Manager.Name)
 }
 
-// identified returns fields as the body of an apply to live.
-func (w *Writer) identified(fields map[string]any, live *plan.Live, version string) map[string]any {
-	body := unstructured.Unstructured{Object: server.WithPreconditions(fields, live.Object.GetUID(), version)}
+// Identified returns fields as the body of an apply to live. An empty version is no precondition.
+func (w *Writer) Identified(fields map[string]any, live object.Object, version string) map[string]any {
+	body := unstructured.Unstructured{Object: server.WithPreconditions(fields, live.GetUID(), version)}
 	body.SetGroupVersionKind(w.Server.GVK)
-	body.SetName(live.Object.GetName())
+	body.SetName(live.GetName())
 	return body.Object
 }
 

@@ -71,7 +71,7 @@ func (w *Writer) merge(ctx context.Context, p *plan.Plan) error {
 	if parts, _ := p.Live.All().Undescribed(p.Live.Content, p.Body).(map[string]any); parts != nil && fakes.FromRealServer(p.Live.Object) {
 		dryRun := *w.Server
 		dryRun.DryRun, dryRun.Force = true, true
-		obj, err := dryRun.Apply(ctx, w.identified(parts, p.Live, ""), w.Manager.Replacer())
+		obj, err := dryRun.Apply(ctx, w.Identified(parts, p.Live.Object, ""), w.Manager.Replacer())
 		if err == nil {
 			described = fieldset.Of(obj.GetManagedFields(), w.Manager.Replaced)
 		} else if !w.Server.DryRun || !refusal.NamesUnservedVersion(err) { // a dry run cannot mend the entries
@@ -187,5 +187,5 @@ func (w *Writer) UpdateAsAdmitted(ctx context.Context, desired plan.Desired, ref
 	if !slices.Contains(refused.Paths, "spec") {
 		return Outcome{}, refused
 	}
-	return Outcome{}, refused.WithDetail(desired.Differences(live))
+	return Outcome{}, refused.WithDetail(fieldset.Paths(desired.Changes(live)))
 }

@@ -121,15 +121,13 @@ func StrategicMergePatch(ctx context.Context, c server.Client, name string, patc
 		return none, refusal.RecognizeImmutable(err)
 	}
 	// A patch removes others' fields too, so every difference counts.
-	before, err1 := encode.Live(live)
-	after, err2 := encode.Live(patched)
+	before, err1 := plan.NewLive(live, ownership.Manager{Name: fieldManager})
+	after, err2 := plan.NewLive(patched, before.Manager)
 	if err := errors.Join(err1, err2); err != nil {
 		return none, err
 	}
-	m := ownership.Manager{Name: fieldManager}
-	fields := ownership.Of(live.GetManagedFields(), m)
-	changes := fieldset.Changes(before, after, fields.All().Union(ownership.Of(patched.GetManagedFields(), m).All()), nil)
-	return Outcome{Object: patched, Changed: fieldset.Diff(before, after, nil, nil), Overwrote: fields.Overwritten(changes)}, nil
+	changes := fieldset.Changes(before.Content, after.Content, before.All().Union(after.All()), nil)
+	return Outcome{Object: patched, Changed: fieldset.Diff(before.Content, after.Content, nil, nil), Overwrote: before.Overwritten(changes)}, nil
 }
 
 // maxRounds bounds an update. It takes one round, and one more for each other API
@@ -195,7 +193,7 @@ func (w *Writer) run(ctx context.Context, desired plan.Desired, live *plan.Live,
 		case plan.TrackFields:
 			// An apply of nothing makes the server list the object's fields in managedFields.
 			var obj object.Object
-			if obj, err = w.Server.Apply(ctx, w.identified(map[string]any{}, live, live.Object.GetResourceVersion()), w.Manager.Name); err == nil {
+			if obj, err = w.Server.Apply(ctx, w.Identified(map[string]any{}, live.Object, live.Object.GetResourceVersion()), w.Manager.Name); err == nil {
 				live, err = w.Observe(obj)
 			}
 			p, tracked = nil, true
