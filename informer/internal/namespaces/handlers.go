@@ -2,6 +2,7 @@ package namespaces
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -45,7 +46,7 @@ func (s *Set) AddHandler(handler cache.ResourceEventHandler, opts cache.HandlerO
 	err := s.change(func() error {
 		for _, m := range s.Members.All() {
 			if err := m.addRelay(r); err != nil {
-				return readiness.Join(fmt.Errorf("watch %s: %w", m.Source.Name, err), s.removeHandler(r))
+				return errors.Join(fmt.Errorf("watch %s: %w", m.Source.Name, err), s.removeHandler(r))
 			}
 		}
 		if s.handlers[r] = struct{}{}; s.ctx != nil {

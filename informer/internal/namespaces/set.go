@@ -120,7 +120,7 @@ func (s *Set) openMember(name string) (*Member, error) {
 	}
 	m.namespace, err = name, m.Informer.AddIndexers(s.indexers)
 	for r := range s.handlers {
-		err = readiness.Join(err, m.addRelay(r))
+		err = errors.Join(err, m.addRelay(r))
 	}
 	if err != nil {
 		m.MetricsName.Release()

@@ -36,9 +36,9 @@ func WaitAll(ctx context.Context, waits []Wait) error {
 	wg.Wait()
 
 	if ctx.Err() == nil {
-		return Join(failures...)
+		return errors.Join(failures...)
 	}
-	if err := Join(append(failures, lagging...)...); err != nil {
+	if err := errors.Join(append(failures, lagging...)...); err != nil {
 		return fmt.Errorf("wait for sync: %w: %w", ContextError(ctx), err)
 	}
 	return nil
@@ -121,21 +121,9 @@ func Summarize(errs []error) error {
 	slices.SortFunc(answers, byText)
 	slices.SortFunc(others, byText)
 	if errs = append(answers, others...); len(errs) > maxCauses {
-		return fmt.Errorf("%w (and %d more)", Join(errs[:maxCauses]...), len(errs)-maxCauses)
+		return fmt.Errorf("%w (and %d more)", errors.Join(errs[:maxCauses]...), len(errs)-maxCauses)
 	}
-	return Join(errs...)
-}
-
-// Join is errors.Join on one line.
-func Join(errs ...error) (joined error) {
-	for _, err := range errs {
-		if joined == nil {
-			joined = err
-		} else if err != nil {
-			joined = fmt.Errorf("%w; %w", joined, err)
-		}
-	}
-	return joined
+	return errors.Join(errs...)
 }
 
 // ContextError returns the error of a context that has ended, with its cause if it was given one.

@@ -71,7 +71,7 @@ func (w *objectWatch) get(ctx context.Context, key types.NamespacedName) (runtim
 	case synced:
 		return w.Get(cache.NamespacedNameAsObjectName(key))
 	case ctx.Err() != nil:
-		return nil, readiness.Join(w.NotSynced(), readiness.ContextError(ctx))
+		return nil, errors.Join(w.NotSynced(), readiness.ContextError(ctx))
 	}
 	return nil, w.NotSynced()
 }
