@@ -24,7 +24,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
+	"github.com/oarlock-go/oarlock/informer"
 	"github.com/oarlock-go/oarlock/informer/internal/packed/packedtest"
 )
 
@@ -37,7 +37,7 @@ type wireServer struct {
 	PageSize  int  // of a list, if not zero
 
 	mu       sync.Mutex
-	objects  map[string]listwatch.Object
+	objects  map[string]informer.AnyObject
 	history  [][]byte // the event that made version i+2
 	expired  int      // the versions before this one cannot be watched
 	watches  []chan []byte
@@ -66,15 +66,15 @@ func (s *wireServer) ListWatch() cache.ListerWatcher {
 }
 
 // Send records a change, and tells the open watches. It sets the object's resourceVersion.
-func (s *wireServer) Send(what watch.EventType, obj listwatch.Object) {
+func (s *wireServer) Send(what watch.EventType, obj informer.AnyObject) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.objects == nil {
-		s.objects = map[string]listwatch.Object{}
+		s.objects = map[string]informer.AnyObject{}
 	}
 	obj.SetResourceVersion(strconv.Itoa(s.version() + 1))
 	key := cache.MetaObjectToName(obj).String()
-	if s.objects[key] = obj.DeepCopyObject().(listwatch.Object); what == watch.Deleted {
+	if s.objects[key] = obj.DeepCopyObject().(informer.AnyObject); what == watch.Deleted {
 		delete(s.objects, key)
 	}
 	frame := s.Frame(what, obj)

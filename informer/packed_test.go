@@ -25,7 +25,6 @@ import (
 	"k8s.io/client-go/util/consistencydetector"
 
 	"github.com/oarlock-go/oarlock/informer"
-	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
 	"github.com/oarlock-go/oarlock/informer/internal/packed/packedtest"
 )
 
@@ -352,7 +351,7 @@ func TestPackedEqualsPlainOnRandomObjectsOfEveryKind(t *testing.T) {
 
 // compareOnRandomObjects checks the informer for controller-runtime, and NewInformer's if it knows the kind.
 func compareOnRandomObjects(t *testing.T, s *wireServer, seed int64) (direct bool) {
-	var objects []listwatch.Object
+	var objects []informer.AnyObject
 	for i := range int64(6) {
 		obj := packedtest.Random(s.Kind, 100*seed+i/2) // in pairs, so that one is stored against the other
 		obj.SetNamespace("shop")

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/oarlock-go/oarlock/informer/internal/readiness"
+	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
@@ -91,7 +92,7 @@ func (lw *ListWatch) Get(name cache.ObjectName) (runtime.Object, error) {
 		filled = true
 		lw.seenFilled.Store(true)
 	}
-	obj, found := lw.stored(name).(Object)
+	obj, found := lw.stored(name).(object.Object)
 	if err := lw.failed.ofRead(name, found); err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	clientfeatures "k8s.io/client-go/features"
 	"k8s.io/client-go/util/watchlist"
 
+	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
@@ -120,13 +121,13 @@ func (lw *ListWatch) ReadObject(ctx context.Context, name string) (runtime.Objec
 	if found == nil || lw.transforms == nil {
 		return found, err
 	}
-	return lw.runTransforms(found.(Object))
+	return lw.runTransforms(found.(object.Object))
 }
 
 // findIn looks at the names because a fake ignores field selectors.
 func findIn(list runtime.Object, name string) (found runtime.Object, _ error) {
 	err := meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
-		if obj, ok := item.(Object); ok && obj.GetName() == name {
+		if obj, ok := item.(object.Object); ok && obj.GetName() == name {
 			found = item
 		}
 		return nil

@@ -22,13 +22,8 @@ import (
 	"github.com/oarlock-go/oarlock/informer/internal/readiness"
 	"github.com/oarlock-go/oarlock/internal/errlist"
 	"github.com/oarlock-go/oarlock/internal/fakes"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
-
-// An Object is an API object with metadata.
-type Object interface {
-	metav1.Object
-	runtime.Object
-}
 
 func (lw *ListWatch) transformList(ctx context.Context, list runtime.Object) (runtime.Object, error) {
 	if lw.transforms == nil {
@@ -61,7 +56,7 @@ const listed watch.EventType = "LISTED"
 // the transform fails is never given, since it may hold what the transform should have removed. The store keeps
 // its last good version, if it has one. An error means that only a new list can bring the store up to date.
 func (lw *ListWatch) admit(ctx context.Context, what watch.EventType, obj runtime.Object) (runtime.Object, error) {
-	in, ok := obj.(Object)
+	in, ok := obj.(object.Object)
 	if lw.transforms == nil || !ok {
 		return obj, nil
 	}
@@ -79,7 +74,7 @@ func (lw *ListWatch) admit(ctx context.Context, what watch.EventType, obj runtim
 
 	// The cause is left out of the log, as it may quote the object.
 	klog.FromContext(ctx).Error(nil, "Transform failed, leaving this version out of the cache", "informer", lw.Source.Name, "object", name.String())
-	last, isStored := lw.stored(name).(Object)
+	last, isStored := lw.stored(name).(object.Object)
 	switch {
 	case what == listed && isStored && !isReplaced(last.GetUID(), uid):
 		lw.failed.set(name, transformFailure{err: err})
@@ -87,7 +82,7 @@ func (lw *ListWatch) admit(ctx context.Context, what watch.EventType, obj runtim
 	case what != watch.Deleted:
 		lw.failed.set(name, transformFailure{err: err, omitted: what != watch.Modified || before.omitted})
 	case isStored:
-		last = last.DeepCopyObject().(Object)
+		last = last.DeepCopyObject().(object.Object)
 		last.SetResourceVersion(version) // the reflector resumes from it
 		return last, nil
 	case !before.omitted: // its last good version is still on the way to the store
@@ -104,10 +99,10 @@ func (lw *ListWatch) addTransform(transform cache.TransformFunc) {
 
 // runTransforms gives each transform an object that it may change in place. That takes a copy after an earlier
 // transform, whose result may share memory with cached objects, as that of Compact does.
-func (lw *ListWatch) runTransforms(obj Object) (_ Object, err error) {
+func (lw *ListWatch) runTransforms(obj object.Object) (_ object.Object, err error) {
 	for n, transform := range lw.transforms {
 		if n > 0 || fakes.SharesWatchedObjects(lw.Source.Client) {
-			obj = obj.DeepCopyObject().(Object)
+			obj = obj.DeepCopyObject().(object.Object)
 		}
 		if obj, err = lw.runTransform(transform, obj); err != nil {
 			return nil, err
@@ -117,7 +112,7 @@ func (lw *ListWatch) runTransforms(obj Object) (_ Object, err error) {
 }
 
 // runTransform checks a transform's result, and turns its panic into an error.
-func (lw *ListWatch) runTransform(transform cache.TransformFunc, in Object) (out Object, err error) {
+func (lw *ListWatch) runTransform(transform cache.TransformFunc, in object.Object) (out object.Object, err error) {
 	name, uid, version := cache.MetaObjectToName(in), in.GetUID(), in.GetResourceVersion()
 	defer func() {
 		if r := recover(); r != nil {
@@ -128,7 +123,7 @@ func (lw *ListWatch) runTransform(transform cache.TransformFunc, in Object) (out
 		}
 	}()
 	result, err := transform(in)
-	switch out, _ = result.(Object); {
+	switch out, _ = result.(object.Object); {
 	case err != nil:
 	case reflect.TypeOf(result) != reflect.TypeOf(in):
 		err = fmt.Errorf("it returned %T, not %T", result, in)

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
 	"github.com/oarlock-go/oarlock/informer/internal/managedfields"
 	"github.com/oarlock-go/oarlock/informer/internal/packed/wire"
 	"github.com/oarlock-go/oarlock/internal/object"
@@ -24,7 +23,7 @@ import (
 type codec interface {
 	// encode writes to an empty buffer, and keeps the managedFields of only the given managers. It does not
 	// change obj. It fails unless decode is sure to succeed.
-	encode(buffer []byte, obj listwatch.Object, managers []string) ([]byte, error)
+	encode(buffer []byte, obj object.Object, managers []string) ([]byte, error)
 	// decode fills an empty object, which then shares no memory with the message.
 	decode(message []byte, into runtime.Object) error
 }
@@ -47,7 +46,7 @@ func codecFor(example runtime.Object) codec {
 // protobufCodec is for the built-in kinds. Its messages are the API server's.
 type protobufCodec struct{ schema *wire.Schema }
 
-func (c protobufCodec) encode(buffer []byte, obj listwatch.Object, managers []string) ([]byte, error) {
+func (c protobufCodec) encode(buffer []byte, obj object.Object, managers []string) ([]byte, error) {
 	generated := obj.(wire.Message)
 	size := generated.Size()
 	buffer = slices.Grow(buffer, size)[:size]
@@ -73,9 +72,9 @@ func (protobufCodec) decode(message []byte, into runtime.Object) error {
 // jsonCodec is for the Go types of custom resources.
 type jsonCodec struct{}
 
-func (c jsonCodec) encode(buffer []byte, obj listwatch.Object, managers []string) ([]byte, error) {
+func (c jsonCodec) encode(buffer []byte, obj object.Object, managers []string) ([]byte, error) {
 	if len(obj.GetManagedFields()) > 0 {
-		obj = obj.DeepCopyObject().(listwatch.Object)
+		obj = obj.DeepCopyObject().(object.Object)
 		managedfields.Keep(obj, managers)
 	}
 	body, err := json.Marshal(obj)
@@ -137,7 +136,7 @@ const (
 	tagNilMap
 )
 
-func (unstructuredCodec) encode(buffer []byte, obj listwatch.Object, managers []string) ([]byte, error) {
+func (unstructuredCodec) encode(buffer []byte, obj object.Object, managers []string) ([]byte, error) {
 	content := obj.(*unstructured.Unstructured).Object
 	if metadata, _ := content["metadata"].(map[string]any); metadata["managedFields"] != nil {
 		content = maps.Clone(content)

@@ -25,7 +25,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
 	"github.com/oarlock-go/oarlock/informer/internal/managedfields"
 	"github.com/oarlock-go/oarlock/informer/internal/packed/delta"
 	"github.com/oarlock-go/oarlock/informer/internal/packed/wire"
@@ -61,7 +60,7 @@ func New(example runtime.Object, secrets bool, keepManagers ...string) *Packer {
 // pack returns the entry for an object of the Packer's type, and anything else as it is. It neither changes
 // nor keeps the object, which a fake client may share with its tracker.
 func (p *Packer) pack(in any) any {
-	obj, ok := in.(listwatch.Object)
+	obj, ok := in.(object.Object)
 	if !ok || reflect.TypeOf(in) != p.objectType || object.IsNil(in) {
 		return in
 	}
@@ -73,7 +72,7 @@ func (p *Packer) pack(in any) any {
 	var more *extra
 	if err != nil {
 		// A larger cache is better than one that lacks an object, or returns it changed.
-		whole := obj.DeepCopyObject().(listwatch.Object)
+		whole := obj.DeepCopyObject().(object.Object)
 		managedfields.Keep(whole, p.managers)
 		message, more = appendHeader(nil, obj), &extra{whole: whole}
 	} else if _, lacksKind := p.codec.(protobufCodec); lacksKind && !kind.Empty() {

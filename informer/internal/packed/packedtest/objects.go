@@ -17,7 +17,7 @@ import (
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	"sigs.k8s.io/randfill"
 
-	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 // Scheme knows every built-in kind.
@@ -31,7 +31,7 @@ var Scheme = sync.OnceValue(func() *runtime.Scheme {
 // Kinds returns every built-in kind that has metadata, in every version, sorted.
 func Kinds() (kinds []schema.GroupVersionKind) {
 	for kind, t := range Scheme().AllKnownTypes() {
-		if reflect.PointerTo(t).Implements(reflect.TypeFor[listwatch.Object]()) {
+		if reflect.PointerTo(t).Implements(reflect.TypeFor[object.Object]()) {
 			kinds = append(kinds, kind)
 		}
 	}
@@ -40,21 +40,21 @@ func Kinds() (kinds []schema.GroupVersionKind) {
 }
 
 // New returns an empty object of one of the [Kinds].
-func New(kind schema.GroupVersionKind) listwatch.Object {
-	return reflect.New(Scheme().AllKnownTypes()[kind]).Interface().(listwatch.Object)
+func New(kind schema.GroupVersionKind) object.Object {
+	return reflect.New(Scheme().AllKnownTypes()[kind]).Interface().(object.Object)
 }
 
 // Random returns an object in which about half of the optional fields are set. It has a name.
-func Random(kind schema.GroupVersionKind, seed int64) listwatch.Object {
+func Random(kind schema.GroupVersionKind, seed int64) object.Object {
 	return fill(kind, randfill.NewWithSeed(seed).NilChance(0.4).NumElements(1, 2))
 }
 
 // Full returns an object in which every field is set.
-func Full(kind schema.GroupVersionKind) listwatch.Object {
+func Full(kind schema.GroupVersionKind) object.Object {
 	return fill(kind, randfill.NewWithSeed(1).NilChance(0).NumElements(1, 1))
 }
 
-func fill(kind schema.GroupVersionKind, filler *randfill.Filler) listwatch.Object {
+func fill(kind schema.GroupVersionKind, filler *randfill.Filler) object.Object {
 	nesting := 0
 	obj := New(kind)
 	filler.Funcs(

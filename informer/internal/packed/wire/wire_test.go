@@ -17,9 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
 	"github.com/oarlock-go/oarlock/informer/internal/managedfields"
 	"github.com/oarlock-go/oarlock/informer/internal/packed/packedtest"
+	"github.com/oarlock-go/oarlock/internal/object"
 )
 
 func marshal(t testing.TB, obj any) []byte {
@@ -73,7 +73,7 @@ func FuzzCheck(f *testing.F) {
 	})
 }
 
-func checkAgainstUnmarshal(t *testing.T, obj listwatch.Object, message []byte) (accepted bool) {
+func checkAgainstUnmarshal(t *testing.T, obj object.Object, message []byte) (accepted bool) {
 	message, err := KeepManagers(slices.Clone(message), []string{""})
 	if err != nil || SchemaOf(obj.(Message)).Check(message) != nil {
 		return false
