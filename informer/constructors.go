@@ -134,22 +134,12 @@ func newInformer[T Object](of source.Resource, opts WatchOptions, err error) (*I
 	}
 	settings := cache.SharedIndexInformerOptions{ResyncPeriod: opts.ResyncPeriod, Indexers: opts.Indexers, InformerMetricsProvider: opts.InformerMetricsProvider}
 	settings.Identifier, inf.metricsName = opts.metricsIdentity(of.GroupVersionResource)
-	inf.attach(listwatch.New(objects, nil, opts.MaxRetryDelay), packer, settings)
+	inf.attach(listwatch.New(objects, nil, opts.MaxRetryDelay), settings)
 	return inf, inf.SetTransform(opts.Transform)
 }
 
-// attach gives the informer a cache that lw fills, and that is packed unless packer is nil.
-func (i *Informer[T]) attach(lw *listwatch.ListWatch, packer *packed.Packer, settings cache.SharedIndexInformerOptions) {
-	var shared cache.SharedIndexInformer
-	if packer != nil {
-		shared = packer.NewInformer(lw, settings, isNameHandler)
-	} else {
-		shared = listwatch.NewInformer(lw, settings, nil)
-	}
-	store := shared.GetStore()
-	lw.SetStore(shared.HasSyncedChecker().Done(), func(name cache.ObjectName) any {
-		obj, _, _ := store.GetByKey(name.String()) // its only errors are those that lw has given it
-		return obj
-	})
-	i.listWatch, i.TypedSharedIndexInformer = lw, cache.NewTypedSharedIndexInformer[T](shared)
+// attach gives the informer a cache that lw fills.
+func (i *Informer[T]) attach(lw *listwatch.ListWatch, settings cache.SharedIndexInformerOptions) {
+	i.listWatch = lw
+	i.TypedSharedIndexInformer = cache.NewTypedSharedIndexInformer[T](listwatch.NewInformer(lw, settings, isNameHandler))
 }

@@ -80,9 +80,9 @@ func Packed(opts PackedOptions) func(cache.ListerWatcher, runtime.Object, time.D
 	managers := slices.Clone(opts.KeepManagers)
 	return func(lw cache.ListerWatcher, example runtime.Object, resync time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
 		objects := source.FromListerWatcher(lw, example)
+		objects.Packer = packed.New(example, objects.Kind == "Secret", managers...)
 		inf := &Informer[AnyObject]{kind: objects.Kind}
-		inf.attach(listwatch.New(objects, nil, 0), packed.New(example, objects.Kind == "Secret", managers...),
-			cache.SharedIndexInformerOptions{ResyncPeriod: resync, Indexers: indexers})
+		inf.attach(listwatch.New(objects, nil, 0), cache.SharedIndexInformerOptions{ResyncPeriod: resync, Indexers: indexers})
 		return inf
 	}
 }

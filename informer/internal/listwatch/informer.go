@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"sync"
 	"time"
 
@@ -13,14 +12,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/oarlock-go/oarlock/informer/internal/packed"
 )
 
 // An informer is client-go's shared informer over a ListWatch.
 type informer struct {
-	HandlerWrapper
+	cache.SharedIndexInformer
 
-	lw      *ListWatch
-	indexer cache.Indexer
+	lw             *ListWatch
+	indexer        cache.Indexer
+	readsOnlyNames func(cache.ResourceEventHandler) bool
 
 	// While client-go's informer stops, it waits for its handlers under a lock that RemoveEventHandler needs, so a
 	// handler that called it would hang. The informer is therefore told to stop only between two such calls.
@@ -28,15 +30,16 @@ type informer struct {
 	stopping bool
 }
 
-// NewInformer returns an informer that is not yet running. pack, unless it is nil, runs after the ListWatch's transforms.
-func NewInformer(lw *ListWatch, opts cache.SharedIndexInformerOptions, pack cache.TransformFunc) cache.SharedIndexInformer {
-	example := lw.Source.Example
+// NewInformer returns an informer that is not yet running, and gives its store to lw. readsOnlyNames reports
+// whether a packed cache need not decode objects for a handler.
+func NewInformer(lw *ListWatch, opts cache.SharedIndexInformerOptions, readsOnlyNames func(cache.ResourceEventHandler) bool) cache.SharedIndexInformer {
+	example, packer := lw.Source.Example, lw.Source.Packer
 	if lw.Source.Undecoded {
 		example = nil // client-go would drop what is not of its type
 	}
 	opts.ObjectDescription = lw.Source.Name
 	indexers := cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc} // generated listers rely on it
-	maps.Copy(indexers, opts.Indexers)
+	maps.Copy(indexers, packer.WrapIndexers(opts.Indexers))
 	opts.Indexers = indexers
 	requests := &cache.ListWatch{ListWithContextFunc: lw.list, WatchFuncWithContext: lw.watch}
 	shared := cache.NewSharedIndexInformerWithOptions(cache.ToListWatcherWithWatchListSemantics(requests, lw.Source.Client), example, opts)
@@ -45,9 +48,16 @@ func NewInformer(lw *ListWatch, opts cache.SharedIndexInformerOptions, pack cach
 			lw.report(ctx, "watch", err)
 		}
 	})
-	_ = shared.SetTransform(pack) // likewise
-	split := func(h cache.ResourceEventHandler) cache.ResourceEventHandler { return replacementSplitter{h} }
-	return &informer{HandlerWrapper: HandlerWrapper{shared, lw.Source.Name, split}, lw: lw, indexer: indexer{shared.GetIndexer(), &lw.failed}}
+	var store cache.Indexer = indexer{shared.GetIndexer(), &lw.failed}
+	if packer != nil {
+		store = packer.WrapStore(store)
+		_ = shared.SetTransform(func(obj any) (any, error) { return packer.Pack(obj), nil }) // likewise
+	}
+	lw.SetStore(shared.HasSyncedChecker().Done(), func(name cache.ObjectName) any {
+		obj, _, _ := store.GetByKey(name.String()) // its only errors are those that lw has given it
+		return obj
+	})
+	return &informer{SharedIndexInformer: shared, lw: lw, indexer: store, readsOnlyNames: readsOnlyNames}
 }
 
 func (i *informer) GetStore() cache.Store     { return i.indexer }
@@ -116,16 +126,11 @@ func (i *informer) SetTransform(transform cache.TransformFunc) error {
 
 // AddIndexers accepts the namespace index, although the informer has that from the start.
 func (i *informer) AddIndexers(indexers cache.Indexers) error {
-	if IsByNamespace(indexers[cache.NamespaceIndex]) {
-		indexers = maps.Clone(indexers)
+	indexers = i.lw.Source.Packer.WrapIndexers(indexers)
+	if packed.IsByNamespace(indexers[cache.NamespaceIndex]) {
 		delete(indexers, cache.NamespaceIndex)
 	}
 	return i.SharedIndexInformer.AddIndexers(indexers)
-}
-
-// IsByNamespace reports whether index is cache.MetaNamespaceIndexFunc.
-func IsByNamespace(index cache.IndexFunc) bool {
-	return reflect.ValueOf(index).Pointer() == reflect.ValueOf(cache.MetaNamespaceIndexFunc).Pointer()
 }
 
 func (i *informer) SetWatchErrorHandler(handler cache.WatchErrorHandler) error {
@@ -147,30 +152,22 @@ func (i *informer) SetWatchErrorHandlerWithContext(handler cache.WatchErrorHandl
 	})
 }
 
-// A HandlerWrapper is an informer that wraps each handler that it is given.
-type HandlerWrapper struct {
-	cache.SharedIndexInformer
-
-	Name string // in errors
-	Wrap func(cache.ResourceEventHandler) cache.ResourceEventHandler
+func (i *informer) AddEventHandler(handler cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
+	return i.AddEventHandlerWithOptions(handler, cache.HandlerOptions{})
 }
 
-// AddEventHandler implements cache.SharedInformer.
-func (w HandlerWrapper) AddEventHandler(handler cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
-	return w.AddEventHandlerWithOptions(handler, cache.HandlerOptions{})
+func (i *informer) AddEventHandlerWithResyncPeriod(handler cache.ResourceEventHandler, period time.Duration) (cache.ResourceEventHandlerRegistration, error) {
+	return i.AddEventHandlerWithOptions(handler, cache.HandlerOptions{ResyncPeriod: &period})
 }
 
-// AddEventHandlerWithResyncPeriod implements cache.SharedInformer.
-func (w HandlerWrapper) AddEventHandlerWithResyncPeriod(handler cache.ResourceEventHandler, period time.Duration) (cache.ResourceEventHandlerRegistration, error) {
-	return w.AddEventHandlerWithOptions(handler, cache.HandlerOptions{ResyncPeriod: &period})
-}
-
-// AddEventHandlerWithOptions implements cache.SharedInformer.
-func (w HandlerWrapper) AddEventHandlerWithOptions(handler cache.ResourceEventHandler, opts cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
+func (i *informer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler, opts cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
 	if handler == nil {
-		return nil, fmt.Errorf("watch %s: the handler is nil", w.Name)
+		return nil, fmt.Errorf("watch %s: the handler is nil", i.lw.Source.Name)
 	}
-	return w.SharedIndexInformer.AddEventHandlerWithOptions(w.Wrap(handler), opts)
+	if packer := i.lw.Source.Packer; packer != nil {
+		handler = packer.WrapHandler(handler, i.readsOnlyNames(handler))
+	}
+	return i.SharedIndexInformer.AddEventHandlerWithOptions(replacementSplitter{handler}, opts)
 }
 
 // A replacementSplitter passes on an update to another UID as a delete and then an add. client-go sends such an

@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/oarlock-go/oarlock/informer/internal/packed"
 	"github.com/oarlock-go/oarlock/informer/internal/readiness"
 	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/internal/retry"
@@ -36,6 +37,8 @@ type Source struct {
 	List     func(context.Context, metav1.ListOptions) (runtime.Object, error)
 	Watch    func(context.Context, metav1.ListOptions) (watch.Interface, error)
 
+	// Packer is nil unless the cache is packed. It runs after the transforms.
+	Packer *packed.Packer
 	// Undecoded says that List and Watch may deliver the entries of a packed cache, in place of the Example's type.
 	Undecoded bool
 	// Diagnose is optional. It makes a request whose error may say why a list is getting nowhere.
@@ -43,8 +46,8 @@ type Source struct {
 }
 
 // A ListWatch lists and watches a Source for one reflector, and knows whether that reflector's store is
-// up to date, and so what a read from it proves. Give it that store with [ListWatch.SetStore], and run it once,
-// through [NewInformer] or [ListWatch.RunForObject].
+// up to date, and so what a read from it proves. Run it once: through [NewInformer], or with
+// [ListWatch.SetStore] and [ListWatch.RunForObject].
 type ListWatch struct {
 	Source Source
 	status statusTracker

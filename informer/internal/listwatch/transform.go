@@ -95,6 +95,9 @@ func (lw *ListWatch) addTransform(transform cache.TransformFunc) {
 	if transform != nil {
 		lw.transforms = append(lw.transforms, transform)
 	}
+	if packer := lw.Source.Packer; packer != nil {
+		packer.Transformed.Store(lw.transforms != nil)
+	}
 }
 
 // runTransforms gives each transform an object that it may change in place. That takes a copy after an earlier

@@ -1,6 +1,6 @@
 // Package packed is a cache that keeps objects encoded, and decodes a copy for each read.
 //
-// It is client-go's shared informer, filled with small stand-ins for the objects (see [entry]). [informer]
+// It is client-go's shared informer, filled with small stand-ins for the objects (see [entry]). A [Packer]
 // wraps every way out of that informer, so that handlers, index functions and readers see only real objects.
 //
 // An object gets in by one of two paths. A [Source] reads a built-in kind from the server's protobuf
@@ -37,7 +37,7 @@ type Packer struct {
 	codec       codec
 	secrets     bool
 	managers    []string    // whose managedFields entries stay
-	transformed atomic.Bool // a [Source] must deliver decoded objects, for a transform to see before they are packed
+	Transformed atomic.Bool // a [Source] must deliver decoded objects, for a transform to see before they are packed
 
 	encoder  delta.Encoder
 	seed     maphash.Seed
@@ -57,9 +57,9 @@ func New(example runtime.Object, secrets bool, keepManagers ...string) *Packer {
 	return p
 }
 
-// pack returns the entry for an object of the Packer's type, and anything else as it is. It neither changes
+// Pack returns the entry for an object of the Packer's type, and anything else as it is. It neither changes
 // nor keeps the object, which a fake client may share with its tracker.
-func (p *Packer) pack(in any) any {
+func (p *Packer) Pack(in any) any {
 	obj, ok := in.(object.Object)
 	if !ok || reflect.TypeOf(in) != p.objectType || object.IsNil(in) {
 		return in

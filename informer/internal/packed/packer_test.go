@@ -31,7 +31,7 @@ import (
 
 var podKind = corev1.SchemeGroupVersion.WithKind("Pod")
 
-func mustPack(p *Packer, obj runtime.Object) *entry { return p.pack(obj).(*entry) }
+func mustPack(p *Packer, obj runtime.Object) *entry { return p.Pack(obj).(*entry) }
 
 func TestSecretsShareNothing(t *testing.T) {
 	meta := metav1.ObjectMeta{Name: "a", Annotations: map[string]string{"last-applied": strings.Repeat("password ", 50)}}

@@ -104,7 +104,7 @@ func (s Source) request(opts metav1.ListOptions) *rest.Request {
 func (s Source) accept(what watch.EventType, message []byte) (runtime.Object, error) {
 	p := s.Packer
 	codec := p.codec.(protobufCodec)
-	if what == watch.Bookmark || p.transformed.Load() {
+	if what == watch.Bookmark || p.Transformed.Load() {
 		if err := codec.schema.Check(message); err != nil {
 			return nil, err
 		}

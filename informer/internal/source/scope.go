@@ -78,7 +78,7 @@ func (r Resource) In(s Scope, packer *packed.Packer) listwatch.Source {
 		name += fmt.Sprintf(" matching %q", selectors)
 	}
 	all := r.Open(s.Namespace)
-	source := listwatch.Source{Name: name, Kind: r.Kind, Resource: r.GroupResource(), Example: r.Example, Client: r.Client}
+	source := listwatch.Source{Name: name, Kind: r.Kind, Resource: r.GroupResource(), Example: r.Example, Client: r.Client, Packer: packer}
 	if c, builtIn := r.Client.(kubernetes.Interface); builtIn && packer != nil && !object.IsNil(c.CoreV1().RESTClient()) { // a fake has none
 		raw := packed.Source{Packer: packer, Client: c.CoreV1().RESTClient(), Kind: r.GroupVersion().WithKind(r.Kind), Resource: r.Resource, Namespace: s.Namespace}
 		all.ListWithContextFunc, all.WatchFuncWithContext, source.Undecoded = raw.List, raw.Watch, true

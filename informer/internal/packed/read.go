@@ -2,57 +2,30 @@ package packed
 
 import (
 	"iter"
+	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/oarlock-go/oarlock/informer/internal/listwatch"
 	"github.com/oarlock-go/oarlock/informer/internal/packed/wire"
 )
 
-// An informer shows objects in place of the entries that another informer holds.
-type informer struct {
-	listwatch.HandlerWrapper
-
-	indexer *indexer
-}
-
-// NewInformer is [listwatch.NewInformer] for a packed cache. readsOnlyNames reports whether a handler can do with
-// an ObjectMeta that has a namespace and a name.
+// WrapHandler returns a handler that takes entries. onlyNames says that the given one can do with an ObjectMeta
+// that has a namespace and a name.
 //
 // An object is decoded on each handler's own goroutine, just before the call, so a handler that falls behind queues only entries.
-func (p *Packer) NewInformer(lw *listwatch.ListWatch, opts cache.SharedIndexInformerOptions, readsOnlyNames func(cache.ResourceEventHandler) bool) cache.SharedIndexInformer {
-	opts.Indexers = p.wrapIndexers(opts.Indexers)
-	entries := listwatch.NewInformer(lw, opts, func(obj any) (any, error) { return p.pack(obj), nil })
-	wrap := func(handler cache.ResourceEventHandler) cache.ResourceEventHandler {
-		if !readsOnlyNames(handler) {
-			return convertingHandler{handler, p.unpack}
+func (p *Packer) WrapHandler(handler cache.ResourceEventHandler, onlyNames bool) cache.ResourceEventHandler {
+	if !onlyNames {
+		return convertingHandler{handler, p.unpack}
+	}
+	return convertingHandler{handler, func(obj any) any {
+		if e, ok := obj.(*entry); ok {
+			return e.GetObjectMeta()
 		}
-		return convertingHandler{handler, func(obj any) any {
-			if e, ok := obj.(*entry); ok {
-				return e.GetObjectMeta()
-			}
-			return obj
-		}}
-	}
-	return &informer{listwatch.HandlerWrapper{SharedIndexInformer: entries, Name: lw.Source.Name, Wrap: wrap}, &indexer{entries.GetIndexer(), p}}
-}
-
-func (i *informer) SetTransform(transform cache.TransformFunc) error {
-	err := i.SharedIndexInformer.SetTransform(transform)
-	if err == nil && transform != nil {
-		i.indexer.packer.transformed.Store(true)
-	}
-	return err
-}
-
-func (i *informer) GetStore() cache.Store     { return i.indexer }
-func (i *informer) GetIndexer() cache.Indexer { return i.indexer }
-
-func (i *informer) AddIndexers(indexers cache.Indexers) error {
-	return i.SharedIndexInformer.AddIndexers(i.indexer.packer.wrapIndexers(indexers))
+		return obj
+	}}
 }
 
 type convertingHandler struct {
@@ -64,20 +37,22 @@ func (h convertingHandler) OnAdd(obj any, initial bool) { h.next.OnAdd(h.convert
 func (h convertingHandler) OnUpdate(old, obj any)       { h.next.OnUpdate(h.convert(old), h.convert(obj)) }
 func (h convertingHandler) OnDelete(obj any)            { h.next.OnDelete(h.convert(obj)) }
 
-// An indexer shows objects in place of the entries in another. It decodes outside that one's lock.
+// WrapStore returns a store that shows objects in place of the entries in another. It decodes outside that one's lock.
+func (p *Packer) WrapStore(entries cache.Indexer) cache.Indexer { return &indexer{entries, p} }
+
 type indexer struct {
 	cache.Indexer
 
 	packer *Packer
 }
 
-func (x *indexer) Add(obj any) error    { return x.Indexer.Add(x.packer.pack(obj)) }
-func (x *indexer) Update(obj any) error { return x.Indexer.Update(x.packer.pack(obj)) }
+func (x *indexer) Add(obj any) error    { return x.Indexer.Add(x.packer.Pack(obj)) }
+func (x *indexer) Update(obj any) error { return x.Indexer.Update(x.packer.Pack(obj)) }
 
 func (x *indexer) Replace(objects []any, resourceVersion string) error {
 	entries := make([]any, len(objects))
 	for i, obj := range objects {
-		entries[i] = x.packer.pack(obj)
+		entries[i] = x.packer.Pack(obj)
 	}
 	return x.Indexer.Replace(entries, resourceVersion)
 }
@@ -105,7 +80,7 @@ func (x *indexer) ByIndex(name, value string) ([]any, error) {
 }
 
 func (x *indexer) AddIndexers(indexers cache.Indexers) error {
-	return x.Indexer.AddIndexers(x.packer.wrapIndexers(indexers))
+	return x.Indexer.AddIndexers(x.packer.WrapIndexers(indexers))
 }
 
 // unpackAll works in place, since client-go returns a new slice each time.
@@ -116,15 +91,20 @@ func (x *indexer) unpackAll(entries []any) []any {
 	return entries
 }
 
-// wrapIndexers returns index functions that take entries as well as objects.
-func (p *Packer) wrapIndexers(indexers cache.Indexers) cache.Indexers {
+// WrapIndexers returns index functions that take entries as well as objects. A nil Packer only copies the map.
+func (p *Packer) WrapIndexers(indexers cache.Indexers) cache.Indexers {
 	wrapped := make(cache.Indexers, len(indexers))
 	for name, index := range indexers {
-		if wrapped[name] = index; index != nil && !listwatch.IsByNamespace(index) { // that one reads an entry without decoding it
+		if wrapped[name] = index; p != nil && index != nil && !IsByNamespace(index) { // that one reads an entry without decoding it
 			wrapped[name] = func(obj any) ([]string, error) { return index(p.unpackForIndex(obj)) }
 		}
 	}
 	return wrapped
+}
+
+// IsByNamespace reports whether index is cache.MetaNamespaceIndexFunc.
+func IsByNamespace(index cache.IndexFunc) bool {
+	return reflect.ValueOf(index).Pointer() == reflect.ValueOf(cache.MetaNamespaceIndexFunc).Pointer()
 }
 
 // recentlyIndexed holds the last two objects that were decoded for index functions. The store calls each
