@@ -107,13 +107,7 @@ func (i *Informer[T]) Matching(namespace string, selector labels.Selector) iter.
 	if object.IsNil(selector) {
 		selector = labels.Everything()
 	}
-	return func(yield func(T) bool) {
-		for obj := range packed.Matching(i.GetIndexer(), namespace, selector) {
-			if !yield(obj.(T)) {
-				return
-			}
-		}
-	}
+	return packed.Matching[T](i.GetIndexer(), namespace, selector)
 }
 
 // ListMatching returns what [Informer.Matching] yields.

@@ -132,22 +132,22 @@ func (p *Packer) unpackForIndex(in any) any {
 
 // Matching yields the objects of a store that are in the namespace, or in any if that is empty, and match the
 // selector. The store may be a plain one. Of a packed one, only what is yielded is decoded.
-func Matching(store cache.Indexer, namespace string, selector labels.Selector) iter.Seq[any] {
+func Matching[T any](store cache.Indexer, namespace string, selector labels.Selector) iter.Seq[T] {
 	var packer *Packer
 	if packed, ok := store.(*indexer); ok {
 		store, packer = packed.Indexer, packed.packer
 	}
-	return func(yield func(any) bool) {
+	return func(yield func(T) bool) {
 		// Each distinct set of labels is read once, and so only once for all replicas of a pod.
-		verdicts, set := map[uint64]bool{}, labels.Set{}
+		verdicts, decoded := map[uint64]bool{}, metav1.ObjectMeta{}
 		var message, buffer []byte
 		matches := func(e *entry) bool {
 			verdict, known := verdicts[e.labelsHash]
 			if !known {
 				message, buffer = e.message.Expand(buffer)
-				clear(set)
+				clear(decoded.Labels)
 				metadata, err := wire.ReadMetadata(message)
-				verdict = err == nil && wire.DecodeLabels(metadata.Labels, set) == nil && selector.Matches(set)
+				verdict = err == nil && decoded.Unmarshal(metadata.Labels) == nil && selector.Matches(labels.Set(decoded.Labels))
 				verdicts[e.labelsHash] = verdict
 			}
 			return verdict
@@ -155,11 +155,11 @@ func Matching(store cache.Indexer, namespace string, selector labels.Selector) i
 		for _, item := range candidates(store, namespace) {
 			switch item := item.(type) {
 			case *entry:
-				if (namespace == "" || item.namespace() == namespace) && (selector.Empty() || matches(item)) && !yield(packer.decode(item)) {
+				if (namespace == "" || item.namespace() == namespace) && (selector.Empty() || matches(item)) && !yield(packer.decode(item).(T)) {
 					return
 				}
 			case metav1.Object:
-				if (namespace == "" || item.GetNamespace() == namespace) && selector.Matches(labels.Set(item.GetLabels())) && !yield(item) {
+				if (namespace == "" || item.GetNamespace() == namespace) && selector.Matches(labels.Set(item.GetLabels())) && !yield(item.(T)) {
 					return
 				}
 			}

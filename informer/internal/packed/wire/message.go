@@ -106,7 +106,7 @@ type Metadata struct {
 	Namespace, Name, UID, ResourceVersion []byte
 	// OwnerUID is that of the first owner reference.
 	OwnerUID []byte
-	// Labels is the part of the ObjectMeta that holds all labels; see [DecodeLabels].
+	// Labels is the part of the ObjectMeta that holds all labels. ObjectMeta's Unmarshal decodes it.
 	Labels []byte
 }
 
@@ -160,25 +160,6 @@ func ReadMetadata(message []byte) (m Metadata, err error) {
 		objectMeta = rest
 	}
 	return m, nil
-}
-
-// DecodeLabels adds the labels of [Metadata.Labels] to a map.
-func DecodeLabels(encoded []byte, into map[string]string) error {
-	for len(encoded) > 0 {
-		f, rest, err := nextField(encoded)
-		if err != nil {
-			return err
-		}
-		if f.number == labelsField {
-			var key, value []byte
-			if err := readFields(f.value, &key, &value); err != nil {
-				return err
-			}
-			into[string(key)] = string(value)
-		}
-		encoded = rest
-	}
-	return nil
 }
 
 // KeepManagers does to a message what [managedfields.Keep] does to an object. It works in place where it

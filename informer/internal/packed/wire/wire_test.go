@@ -83,10 +83,10 @@ func checkAgainstUnmarshal(t *testing.T, obj object.Object, message []byte) (acc
 	require.NoError(t, err)
 	require.Equal(t, []string{obj.GetNamespace(), obj.GetName(), string(obj.GetUID()), obj.GetResourceVersion()},
 		[]string{string(m.Namespace), string(m.Name), string(m.UID), string(m.ResourceVersion)})
-	labels := map[string]string{}
-	require.NoError(t, DecodeLabels(m.Labels, labels))
-	if len(labels)+len(obj.GetLabels()) > 0 {
-		require.Equal(t, obj.GetLabels(), labels)
+	var decoded metav1.ObjectMeta
+	require.NoError(t, decoded.Unmarshal(m.Labels))
+	if len(decoded.Labels)+len(obj.GetLabels()) > 0 {
+		require.Equal(t, obj.GetLabels(), decoded.Labels)
 	}
 	return true
 }
