@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"path"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -86,15 +86,11 @@ func (s Source) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Inter
 }
 
 func (s Source) request(opts metav1.ListOptions) *rest.Request {
-	prefix := path.Join("/apis", s.Kind.Group, s.Kind.Version)
-	if s.Kind.Group == "" {
-		prefix = path.Join("/api", s.Kind.Version)
-	}
 	var timeout time.Duration
 	if opts.TimeoutSeconds != nil {
 		timeout = time.Duration(*opts.TimeoutSeconds) * time.Second
 	}
-	return s.Client.Get().AbsPath(prefix).
+	return s.Client.Get().AbsPath(dynamic.LegacyAPIPathResolverFunc(s.Kind), s.Kind.Group, s.Kind.Version).
 		NamespaceIfScoped(s.Namespace, s.Namespace != "").Resource(s.Resource).
 		SpecificallyVersionedParams(&opts, scheme.ParameterCodec, s.Kind.GroupVersion()).Timeout(timeout).
 		SetHeader("Accept", runtime.ContentTypeProtobuf+", "+runtime.ContentTypeJSON)

@@ -24,7 +24,6 @@ const (
 	// Polls are more than 20 seconds apart, so no minute has more than three, and less than 30.
 	pollInterval = 21 * time.Second
 	pollJitter   = 3 * time.Second
-	pollTimeout  = 75 * time.Second
 
 	// A server that was down may take this long to serve its custom resources again.
 	startupDuration = 20 * time.Second
@@ -162,7 +161,7 @@ func (r *Optional) watchForArrival(ctx context.Context, opts metav1.ListOptions)
 
 func (r *Optional) sendAll(ctx context.Context, send watchstream.Send) error {
 	list, _, err := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-		ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+		ctx, cancel := context.WithTimeout(ctx, retry.RequestTimeout)
 		defer cancel()
 		return r.inner.List(ctx, opts)
 	}).ListWithAlloc(ctx, metav1.ListOptions{})
