@@ -92,15 +92,12 @@ func (s *Set) trackSync(r *registration) {
 	r.stopTracking = stop
 	s.goroutines.Go(func() {
 		defer stop()
-		synced := s.awaitAll(ctx, func(_ string, m *Member) <-chan struct{} {
+		s.setWhenAll(ctx, r.Flag, func(_ string, m *Member) <-chan struct{} {
 			if each, ok := m.relays.Load(r); ok {
 				return each.(*relay).handle.HasSyncedChecker().Done()
 			}
 			return nil // the handler is being removed
 		})
-		if synced {
-			r.Set()
-		}
 	})
 }
 

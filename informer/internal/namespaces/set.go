@@ -142,9 +142,14 @@ func (s *Set) Run(ctx context.Context) {
 	}
 	s.Members.Run(ctx, func() error {
 		s.start(ctx)
-		if s.awaitAll(ctx, func(_ string, m *Member) <-chan struct{} { return m.Informer.HasSyncedChecker().Done() }) {
-			s.Synced.Set()
+		f := s.follower.Load()
+		if f != nil {
+			s.goroutines.Go(func() { f.Informer.RunWithContext(ctx) })
 		}
+		if f == nil || cache.WaitFor(ctx, "", s.following.HasSyncedChecker()) {
+			s.Members.Known.Set()
+		}
+		s.setWhenAll(ctx, s.Synced, func(_ string, m *Member) <-chan struct{} { return m.Informer.HasSyncedChecker().Done() })
 		<-ctx.Done()
 		s.mu.Lock()
 		for _, m := range s.Members.All() {
@@ -163,25 +168,16 @@ func (s *Set) start(ctx context.Context) {
 	for r := range s.handlers {
 		s.trackSync(r)
 	}
-	f := s.follower.Load()
-	if f == nil {
-		s.Members.Known.Set()
-		return
-	}
-	s.goroutines.Go(func() { f.Informer.RunWithContext(ctx) })
-	s.goroutines.Go(func() {
-		if cache.WaitFor(ctx, "", s.following.HasSyncedChecker()) {
-			s.Members.Known.Set()
-		}
-	})
 }
 
-// awaitAll waits until the set is known, and done is closed for each namespace. It returns false if ctx ends first.
-func (s *Set) awaitAll(ctx context.Context, done func(string, *Member) <-chan struct{}) (ok bool) {
-	if cache.WaitFor(ctx, "", s.Members.Known) {
-		_, ok = s.Members.AwaitAll(ctx, done)
+// setWhenAll sets the flag once the set is known, and done is closed for each namespace. It gives up when ctx ends.
+func (s *Set) setWhenAll(ctx context.Context, flag readiness.Flag, done func(string, *Member) <-chan struct{}) {
+	if !cache.WaitFor(ctx, "", s.Members.Known) {
+		return
 	}
-	return ok
+	if _, ok := s.Members.AwaitAll(ctx, done); ok {
+		flag.Set()
+	}
 }
 
 // Err names the namespaces that are failing or have yet to sync.
