@@ -67,7 +67,7 @@ func (c *Cache) Run(ctx context.Context) {
 			UpdateFunc: func(_, obj any) { c.referrerChanged(logger, obj) },
 			DeleteFunc: func(obj any) {
 				if name, err := cache.DeletionHandlingObjectToName(obj); err == nil {
-					_, _ = c.setTargets(name.AsNamespacedName(), nil, nil)
+					c.setTargets(logger, name.AsNamespacedName(), nil, nil)
 				}
 			},
 		}, cache.HandlerOptions{Logger: &logger})
@@ -195,19 +195,15 @@ func (c *Cache) referrerChanged(logger klog.Logger, obj any) {
 		}
 	}
 
-	gained, newMistake := c.setTargets(referrer, named, mistake)
-	if newMistake != nil {
-		logger.Error(newMistake, "A reference cannot be watched")
-	}
 	// The referrer may have been reconciled already, and the target may have changed since.
-	if gained {
+	if gained := c.setTargets(logger, referrer, named, mistake); gained {
 		c.wake(referrer)
 	}
 }
 
-// setTargets replaces a referrer's targets, and opens and closes watches to match. It returns a mistake in
+// setTargets replaces a referrer's targets, and opens and closes watches to match. It logs a mistake in
 // the references only if the referrer had none before.
-func (c *Cache) setTargets(referrer types.NamespacedName, named map[types.NamespacedName]bool, mistake error) (gained bool, newMistake error) {
+func (c *Cache) setTargets(logger klog.Logger, referrer types.NamespacedName, named map[types.NamespacedName]bool, mistake error) (gained bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var watched []types.NamespacedName
@@ -240,10 +236,10 @@ func (c *Cache) setTargets(referrer types.NamespacedName, named map[types.Namesp
 	if mistake != nil {
 		mistake = fmt.Errorf("watch %s: referrer %q: %w", c.Watches.Name(), cache.NamespacedNameAsObjectName(referrer), mistake)
 	}
-	if had := c.Watches.SetProblem(referrer, mistake); had {
-		return gained, nil
+	if had := c.Watches.SetProblem(referrer, mistake); mistake != nil && !had {
+		logger.Error(mistake, "A reference cannot be watched")
 	}
-	return gained, mistake
+	return gained
 }
 
 // wake drops the events that were already on their way when the context ended.
