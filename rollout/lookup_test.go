@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/oarlock-go/oarlock/rollout"
@@ -165,6 +166,81 @@ func TestWaitNeedsNoClientIfAStatefulSetsStatusIsProof(t *testing.T) {
 			assert.Equal(t, c.proof, w.err == nil, w.err)
 		})
 	}
+}
+
+func TestWaitThatCannotListPodsNeedsProofOfAStatefulSetsOrdinals(t *testing.T) {
+	type edit = func(*appsv1.StatefulSet)
+	// state is a real server's set of three. Its pods are of the revisions h1 and h2, or else terminating.
+	state := func(observed int64, total, h1, h2 int32, edits ...edit) *appsv1.StatefulSet {
+		s := statefulSet(total, h2, total)
+		s.ResourceVersion, s.Generation, s.Status.ObservedGeneration, s.Status.CurrentReplicas = "7", 3, observed, h1
+		return edited(s, edits)
+	}
+	beforeH2 := func(s *appsv1.StatefulSet) {
+		s.Status.UpdateRevision, s.Status.UpdatedReplicas = "web-h1", s.Status.CurrentReplicas
+	}
+	unready := func(s *appsv1.StatefulSet) { s.Status.ReadyReplicas-- }
+	empty := func(s *appsv1.StatefulSet) { s.Spec.Replicas = new(int32(0)) }
+	fromOne := func(s *appsv1.StatefulSet) { s.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 1} }
+	next := func(s *appsv1.StatefulSet) { s.Generation++ }
+	onFake := func(s *appsv1.StatefulSet) { s.ResourceVersion = "" }
+	type states = []*appsv1.StatefulSet
+	done := state(3, 3, 0, 3)
+	for name, c := range map[string]struct {
+		states  states // the first is the one written
+		check   func(runtime.Object) (rollout.Status, error)
+		success bool
+	}{
+		"a new image":               {states: states{state(2, 3, 3, 0, beforeH2), done}, success: true},
+		"a new image, written late": {states: states{state(1, 3, 3, 0, beforeH2), done}, success: true},
+		"a canary":                  {states: states{state(2, 3, 3, 0, beforeH2, partitionAt(2)), state(3, 3, 2, 1, partitionAt(2))}, success: true},
+		"the rest of a rollout":     {states: states{state(3, 3, 1, 2), done}, success: true},
+		"all are deleted by hand":   {states: states{state(3, 3, 2, 0, onDelete), state(3, 3, 0, 3, onDelete)}, success: true},
+		"a scale-down":              {states: states{state(2, 4, 0, 4), done}, success: true},
+		"a scale-up":                {states: states{state(2, 2, 0, 2), done}, success: true},
+		"a scale-up from nothing":   {states: states{state(3, 0, 0, 0, fromOne), state(3, 3, 0, 3, fromOne)}, success: true},
+		"no replicas":               {states: states{state(3, 0, 0, 0, empty)}, success: true},
+		"the pods move":             {states: states{state(2, 3, 0, 3), done, state(3, 4, 0, 4), done}, success: true},
+		"a fake":                    {states: states{state(2, 3, 0, 3, onFake), state(3, 3, 0, 3, onFake)}, success: true},
+		"a check":                   {states: states{state(2, 3, 0, 3), done}, check: rollout.StatusOf, success: true},
+
+		"no pod changes":                   {states: states{state(2, 3, 0, 3), done}},
+		"a pod is lost and made again":     {states: states{state(2, 3, 0, 3), state(3, 2, 0, 2), done}},
+		"a pod only becomes ready":         {states: states{state(3, 3, 0, 3, unready), done}},
+		"a surplus was already going":      {states: states{state(2, 4, 0, 3), done}},
+		"a spec in between may have acted": {states: states{state(1, 4, 0, 4), done}},
+		"one is deleted by hand":           {states: states{state(3, 3, 1, 2, onDelete), state(3, 3, 0, 3, onDelete)}},
+		"the proof is of an earlier spec":  {states: states{state(3, 3, 3, 0), state(4, 3, 0, 3, next)}},
+		"a scale-up with an offset":        {states: states{state(2, 2, 0, 2, fromOne), state(3, 3, 0, 3, fromOne)}},
+	} {
+		for _, how := range []string{"no Client", "forbidden"} {
+			bubble(t, name+", "+how, func(t *testing.T) {
+				client, opts := fake.NewClientset(c.states[0]), rollout.WaitOptions{Check: c.check}
+				if failWith(client, "list", "pods", forbidden()); how == "forbidden" {
+					opts.Client = client
+				}
+				w := startWait(t, client.AppsV1().StatefulSets(ns), c.states[0], opts)
+				for _, s := range c.states[1:] {
+					w.after(t, time.Second)
+					put(t, client, s)
+				}
+				if c.success {
+					assert.NoError(t, w.end().err)
+				} else {
+					assert.ErrorContains(t, w.end().err, "grant list on pods")
+					assert.Equal(t, rollout.ReasonOrdinalsInDoubt, w.status.Reason)
+				}
+			})
+		}
+	}
+	bubble(t, "a set that grows may read as complete between two pods", func(t *testing.T) {
+		client := fake.NewClientset(state(3, 2, 0, 2))
+		w := startWait(t, client.AppsV1().StatefulSets(ns), state(2, 2, 0, 2), rollout.WaitOptions{})
+		put(t, client, done)
+		w.after(t, time.Second)
+		put(t, client, state(3, 4, 0, 4, unready))
+		assert.ErrorIs(t, w.end().err, context.DeadlineExceeded)
+	})
 }
 
 func TestWaitExplains(t *testing.T) {

@@ -97,7 +97,8 @@ type WaitOptions struct {
 // the error is ErrDeleted, and the reason [ReasonVanished].
 //
 // A StatefulSet's status does not show pods at the wrong ordinals, so Wait lists the pods of an updated set, through
-// [WaitOptions.Client] or a generated c. If it cannot, a set that may not have moved to its spec.ordinals gives an error.
+// [WaitOptions.Client] or a generated c. If it cannot, it must see the set replace, remove or add pods, counting from obj.
+// Otherwise it returns an error, as after a write that changes no pod. docs/rollout.md has the rules.
 //
 // Wait needs the verbs list and watch. A reconciler should not block: it calls
 // [StatusOf] and returns.

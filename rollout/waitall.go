@@ -63,7 +63,7 @@ type WaitAllOptions struct {
 // outstanding; the Report, which is returned with it, has the details.
 //
 // A custom resource whose CRD prints a column from .status is not complete until it has
-// a status. To see that, WaitAll needs get on the CRD, and for a StatefulSet's ordinals, list on pods.
+// a status. To see that, WaitAll needs get on the CRD. For an updated StatefulSet it needs list on pods, as [Wait] does.
 //
 // It always needs list and watch on each kind. It has at most 16
 // requests and 100 watches open at a time, and keeps no object that is not in objs.

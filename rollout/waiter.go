@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/oarlock-go/oarlock/internal/fakes"
 	"github.com/oarlock-go/oarlock/internal/object"
 	"github.com/oarlock-go/oarlock/rollout/internal/kinds"
 	"github.com/oarlock-go/oarlock/rollout/internal/text"
@@ -24,16 +25,15 @@ import (
 type waiter struct {
 	*outcome
 	opts       WaitOptions
-	written    Object // nil if the caller gave only metadata
 	uid        types.UID
 	generation int64  // of the write that is followed
 	version    string // the latest resourceVersion at which the object is known to have existed
 
-	last          observation
-	hasTTL        bool // it is a Job that is removed after it has ended
-	offsetInDoubt bool // only its pods can show that a StatefulSet has moved to spec.ordinals
-	grace         grace
-	lookups       lookups
+	last    observation
+	hasTTL  bool           // it is a Job that is removed after it has ended
+	trail   workload.Trail // of a StatefulSet
+	grace   grace
+	lookups lookups
 }
 
 // An observation is one state of an object, and what that shows by itself.
@@ -42,18 +42,19 @@ type observation struct {
 	verdict Status
 }
 
-var errOrdinalsUnknown = errors.New("its status cannot show whether its pods are at the ordinals that the spec asks for: set the option Client to one that may list pods")
+var errOrdinalsUnknown = errors.New("its status cannot show whether its pods are at the ordinals that the spec asks for: set the option Client, or grant list on pods")
 
 func newWaiter(ref Ref, obj metav1.Object, opts WaitOptions, reader dynamic.Interface, statusKinds *wait.StatusKinds) *waiter {
 	opts.Explain = opts.Explain || opts.FailFast
 	w := &waiter{outcome: newOutcome(ref, opts.Progress), opts: opts, uid: obj.GetUID(), generation: obj.GetGeneration(), version: obj.GetResourceVersion()}
 	w.lookups = lookups{opts: &w.opts, dynamic: reader, statusKinds: statusKinds}
-	if w.written, _ = obj.(Object); w.written != nil {
+	if written, ok := obj.(Object); ok {
+		w.trail.Add(written)
 		if w.generation > 1 {
-			w.grace.beforeUpdate, _ = judge(w.written) // an unreadable object has no verdict to doubt
+			w.grace.beforeUpdate, _ = judge(written) // an unreadable object has no verdict to doubt
 		}
-		if w.hasTTL = workload.HasTTL(w.written); w.hasTTL {
-			w.last.verdict, _ = judge(w.written) // an unreadable Job has no verdict to keep
+		if w.hasTTL = workload.HasTTL(written); w.hasTTL {
+			w.last.verdict, _ = judge(written) // an unreadable Job has no verdict to keep
 		}
 	}
 	return w
@@ -86,7 +87,7 @@ func (w *waiter) Observe(live object.Object, deleted bool) {
 		w.grace.observe(w.last.verdict, s, newSpec)
 		w.lookups.observe(w.last.verdict, s, newSpec)
 		w.last = observation{live: live, verdict: s}
-		w.offsetInDoubt = (newSpec || w.offsetInDoubt) && workload.OffsetInDoubt(w.written, live)
+		w.trail.Add(live)
 		w.decide()
 	}
 }
@@ -185,11 +186,20 @@ func (w *waiter) decide() {
 	}
 }
 
+// placement is what the statuses of a complete StatefulSet prove. Unless its spec has an offset, they need prove
+// nothing if the pods are listed, if a test writes the statuses, or if the caller has a Check of its own.
+func (w *waiter) placement() workload.Placement {
+	if !w.trail.HasOffset() && (w.lookups.mayListPods(w.last) || !fakes.FromRealServer(w.last.live) || w.opts.Check != nil) {
+		return workload.Proven
+	}
+	return w.trail.Placement()
+}
+
 // inDoubt reports whether the verdict has to hold for the grace period.
 func (w *waiter) inDoubt() bool {
 	switch s := w.last.verdict; {
 	case w.lookups.doubtsOrdinals(w.last):
-		return w.offsetInDoubt || !w.grace.sawProgress
+		return w.placement() != workload.Proven || !w.grace.sawProgress
 	case s.lacksStatus():
 		return !w.opts.RequireStatus
 	case s.Reason == ReasonAvailable && w.ref.Kind == kinds.APIService:
@@ -204,7 +214,7 @@ func (w *waiter) afterGrace() Status {
 	switch s := w.last.verdict; {
 	case w.lookups.awaitsStatus(w.last):
 		return s.with(Progressing, ReasonNoStatus, "no controller has written a status")
-	case w.lookups.doubtsOrdinals(w.last) && (w.offsetInDoubt || w.inDoubt() && !w.grace.over): // time does not settle an offset
+	case w.lookups.doubtsOrdinals(w.last) && (w.placement() == workload.Unknown || w.inDoubt() && !w.grace.over): // time is no proof
 		return s.with(Progressing, ReasonOrdinalsInDoubt, s.Message+", but perhaps not at the ordinals that the spec asks for")
 	case w.inDoubt():
 		return w.grace.holdBack(s)

@@ -142,25 +142,72 @@ func FirstOrdinal(set *appsv1.StatefulSet) int {
 	return int(cmp.Or(set.Spec.Ordinals, &appsv1.StatefulSetOrdinals{}).Start)
 }
 
-// OffsetInDoubt reports whether live is a StatefulSet whose ordinals start above 0, and whose status does not prove that its pods
-// have moved there. The controller removes surplus pods only once every ordinal has its pod, and creates none at another ordinal.
-// So a surplus is proof, and so is a revision that every pod has and that was new to written, the result of the write.
-func OffsetInDoubt(written, live object.Object) bool {
-	if kinds.Workload(KindOf(live).GroupKind()) != kinds.StatefulSet {
-		return false
-	}
-	set, _ := Convert[appsv1.StatefulSet](live) // the verdict reports an unreadable object
-	before, now, desired := set.Status, set.Status, verdict.CountOrOne(set.Spec.Replicas)
-	if FirstOrdinal(set) > 0 && written != nil && written.GetGeneration() == set.Generation {
-		earlier, _ := Convert[appsv1.StatefulSet](written)
-		before = earlier.Status
-	}
-	allNew := now.UpdatedReplicas == desired && before.UpdateRevision != "" && now.UpdateRevision != before.UpdateRevision && now.UpdateRevision != before.CurrentRevision
-	return FirstOrdinal(set) > 0 && !allNew && max(before.Replicas, now.Replicas) <= desired
-}
-
 // OrdinalOf reads the ordinal from the name of a pod.
 func OrdinalOf(set *appsv1.StatefulSet, pod *corev1.Pod) (int, bool) {
 	n, err := strconv.Atoi(strings.TrimPrefix(pod.Name, set.Name+"-"))
 	return n, err == nil
+}
+
+// A Placement is how surely a StatefulSet's pods are at the ordinals of its spec.
+type Placement int
+
+// The placements, weakest first.
+const (
+	Unknown Placement = iota
+	Likely            // the set has grown, which does not show where the pods that it already had are
+	Proven
+)
+
+// A Trail is the statuses that a StatefulSet was seen to have under its latest generation.
+type Trail struct {
+	set      *appsv1.StatefulSet
+	statuses []appsv1.StatefulSetStatus
+}
+
+// Add takes the next state of an object, and ignores one of another kind.
+func (t *Trail) Add(obj object.Object) {
+	if kinds.Workload(KindOf(obj).GroupKind()) != kinds.StatefulSet {
+		return
+	}
+	set, _ := Convert[appsv1.StatefulSet](obj) // the verdict reports an unreadable object
+	if t.set == nil || set.Generation > t.set.Generation {
+		t.statuses = nil
+	} else if set.Generation < t.set.Generation {
+		return
+	}
+	t.set, t.statuses = set, append(t.statuses, set.Status)
+}
+
+// HasOffset reports whether the ordinals of the latest state start above 0.
+func (t *Trail) HasOffset() bool { return FirstOrdinal(t.set) > 0 }
+
+// Placement is for a trail whose latest state reads as complete. It rests on two rules of the controller: it creates pods
+// only at the ordinals of the spec, and it removes a surplus or outdated pod only once each of those ordinals has a pod.
+func (t *Trail) Placement() Placement {
+	now, desired := t.set.Status, verdict.CountOrOne(t.set.Spec.Replicas)
+	for _, then := range t.statuses {
+		staying, outdated := countStaying(then, now.UpdateRevision)
+		noneUpdated := outdated > 0 && outdated == then.Replicas || then.ObservedGeneration == t.set.Generation && then.UpdatedReplicas == 0
+		allAreNew := noneUpdated && now.UpdatedReplicas == desired
+		oneWent := staying > desired || outdated > desired-now.UpdatedReplicas && verdict.UsesRollingUpdate(t.set)
+		// An older status may count a pod that a spec in between has removed.
+		if allAreNew || oneWent && then.ObservedGeneration >= t.set.Generation-1 {
+			return Proven
+		}
+	}
+	first := slices.IndexFunc(t.statuses, func(s appsv1.StatefulSetStatus) bool { return s.ObservedGeneration > 0 })
+	if first >= 0 && t.statuses[first].Replicas < desired && !t.HasOffset() {
+		return Likely
+	}
+	return Unknown
+}
+
+// countStaying counts the pods that s shows not to be terminating, and those of them that do not have the revision.
+func countStaying(s appsv1.StatefulSetStatus, revision string) (all, outdated int32) {
+	byRevision := map[string]int32{s.CurrentRevision: s.CurrentReplicas}
+	byRevision[s.UpdateRevision] = s.UpdatedReplicas // if the revisions are equal, both count the same pods
+	for _, pods := range byRevision {
+		all += pods
+	}
+	return all, all - byRevision[revision]
 }

@@ -118,7 +118,7 @@ func TestAnApplyAfterUndoGivesTheNewReleaseExactly(t *testing.T) {
 			third := write(t, build(ns, "app:3", 1))
 			assert.Equal(t, podSpecOf(write(t, build(cluster.Namespace(t), "app:3", 1))), podSpecOf(third))
 			assert.NotContains(t, third.GetAnnotations(), "example.com/legacy")
-			mustWait(t, third, rollout.WaitOptions{})
+			mustWait(t, third, rollout.WaitOptions{Client: cluster.Client})
 		})
 	}
 }

@@ -111,14 +111,49 @@ func TestAGeneratedClientIsEnoughToCheckOrdinals(t *testing.T) {
 	assert.ErrorIs(t, err, context.Canceled)
 }
 
-func TestAChangeToNoPodNeedsNoRightToListPods(t *testing.T) {
+// setsWithoutPods is a client that may only list and watch StatefulSets.
+func setsWithoutPods(t *testing.T, ns string) rollout.ListWatcher[*appsv1.StatefulSetList] {
+	user := cluster.NewUser(t, rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"statefulsets"}, Verbs: []string{"list", "watch"}})
+	return kubernetes.NewForConfigOrDie(user.Config).AppsV1().StatefulSets(ns)
+}
+
+func TestOrdinalsThatAreRemovedWhilePodsAreRefusedAreNoSuccess(t *testing.T) {
+	t.Parallel()
+	ctx, set := testContext(t), statefulSet(cluster.Namespace(t), "db", "app", 1)
+	set.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 1}
+	mustWait(t, write(t, set), rollout.WaitOptions{})
+	refuseASecondPod(t, set.Namespace)
+	set.Spec.Ordinals = nil
+	moved := write(t, set)
+	_, err := rollout.Wait(ctx, resourceOf(t, moved), moved, rollout.WaitOptions{})
+	assert.ErrorContains(t, err, "set the option Client")
+	_, err = rollout.Wait(ctx, setsWithoutPods(t, set.Namespace), moved, rollout.WaitOptions{})
+	assert.ErrorContains(t, err, "grant list on pods")
+	assert.Equal(t, "db-1", podsIn(t, set.Namespace)[0].Name)
+}
+
+func TestOnlyAChangeToPodsNeedsNoRightToListThem(t *testing.T) {
 	t.Parallel()
 	set := statefulSet(cluster.Namespace(t), "db", "app", 1)
-	user := cluster.NewUser(t, rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"statefulsets"}, Verbs: []string{"list", "watch"}})
-	mustWait(t, write(t, set), rollout.WaitOptions{})
+	sets := setsWithoutPods(t, set.Namespace)
+	release := func() error {
+		_, err := rollout.Wait(testContext(t), sets, write(t, set), rollout.WaitOptions{})
+		return err
+	}
+	require.NoError(t, release(), "a new set")
+	set.Spec.Replicas = new(int32(3))
+	require.NoError(t, release(), "a scale-up")
+	set.Spec.Template = template("db", "app:2")
+	require.NoError(t, release(), "a new image")
+	set.Spec.Replicas = new(int32(2))
+	require.NoError(t, release(), "a scale-down")
+	set.Spec.Template = template("db", "app:3")
+	set.Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{
+		Type: "RollingUpdate", RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))},
+	}
+	require.NoError(t, release(), "a canary")
 	set.Spec.RevisionHistoryLimit = new(int32(3))
-	_, err := rollout.Wait(testContext(t), kubernetes.NewForConfigOrDie(user.Config).AppsV1().StatefulSets(set.Namespace), write(t, set), rollout.WaitOptions{})
-	assert.NoError(t, err)
+	assert.ErrorContains(t, release(), "grant list on pods", "its statuses are those of a set whose ordinals were removed")
 }
 
 func TestACustomResourceWhoseCRDPrintsItsStatusIsWaitedFor(t *testing.T) {

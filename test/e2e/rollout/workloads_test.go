@@ -91,7 +91,7 @@ func TestEachWorkloadRollsOutSticksAndIsUndone(t *testing.T) {
 			require.NoError(t, err)
 			kubectl(t, "rollout", "undo", "-n", theirs, kind+"/web", "--to-revision=1")
 			mustWait(t, undone.Object, rollout.WaitOptions{Revision: latest + 1, Client: cluster.Client})
-			mustWait(t, reread(t, twin), rollout.WaitOptions{})
+			mustWait(t, reread(t, twin), rollout.WaitOptions{Client: cluster.Client}) // kubectl may return after the pod was replaced
 			assertSame()
 			status, err = rollout.Wait(ctx, resourceOf(t, written), written, rollout.WaitOptions{Revision: latest, Client: cluster.Client})
 			assert.ErrorIs(t, err, rollout.ErrFailed)
