@@ -40,7 +40,7 @@ func (s Selector) Filter(ctx context.Context, source watch.Interface, opts Filte
 	}
 	selected := &membership{selector: s, custom: opts.CustomResource}
 	canChange := func(r fields.Requirement) bool { return r.Field != kinds.NameField && r.Field != kinds.NamespaceField }
-	if t := termsOf(s); len(t.labels) > 0 || slices.ContainsFunc(t.fields, canChange) {
+	if all, _ := conjoin(s); !all.Labels.Empty() || slices.ContainsFunc(all.Fields.Requirements(), canChange) {
 		selected.members = map[types.NamespacedName]runtime.Object{}
 	}
 	for _, obj := range opts.Known {
@@ -79,10 +79,7 @@ func (m *membership) translate(event watch.Event) (_ watch.Event, visible bool, 
 	if err != nil || m.members == nil {
 		return event, matches, err
 	}
-	now, err := meta.Accessor(event.Object)
-	if err != nil {
-		return event, false, err
-	}
+	now, _ := meta.Accessor(event.Object) // an object without metadata cannot be matched
 	key := types.NamespacedName{Namespace: now.GetNamespace(), Name: now.GetName()}
 	last, wasMember := m.members[key]
 	if matches && event.Type != watch.Deleted {

@@ -44,7 +44,11 @@ func forField(field, value string) Selector {
 // And selects what s and all the others select. It sorts the terms and drops repeats. Terms
 // that contradict each other are all kept, and match nothing.
 func (s Selector) And(others ...Selector) Selector {
-	return termsOf(append([]Selector{s}, others...)...).selector()
+	all, nothing := conjoin(append([]Selector{s}, others...)...)
+	if nothing {
+		all.Labels = labels.Nothing()
+	}
+	return all
 }
 
 // Empty reports whether s has no terms, and so matches everything.
@@ -56,10 +60,10 @@ func (s Selector) Empty() bool {
 // half alone, `everything` or `nothing`. The same terms always print in the same order.
 // For the text that a server or [Parse] reads, use [Selector.ApplyTo].
 func (s Selector) String() string {
-	t := termsOf(s)
-	label, field := t.labelText(), t.fieldText()
+	all, nothing := conjoin(s)
+	label, field := all.Labels.String(), all.Fields.String()
 	switch {
-	case t.nothing:
+	case nothing:
 		return "nothing"
 	case label == "" && field == "":
 		return "everything"
@@ -90,12 +94,12 @@ func (s Selector) ApplyTo(opts *metav1.ListOptions) error {
 	if err != nil {
 		return err
 	}
-	t := termsOf(present, s)
-	if err := t.validate(); err != nil {
+	all, nothing := conjoin(present, s)
+	if err := all.validate(); err != nil {
 		return err
 	}
-	opts.LabelSelector, opts.FieldSelector = t.labelText(), t.fieldText()
-	if t.nothing {
+	opts.LabelSelector, opts.FieldSelector = all.Labels.String(), all.Fields.String()
+	if nothing {
 		opts.LabelSelector = contradiction
 	}
 	return nil

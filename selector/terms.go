@@ -18,38 +18,30 @@ import (
 	"github.com/oarlock-go/oarlock/internal/object"
 )
 
-// terms is the canonical form of a conjunction of selectors: sorted, and without repeats.
-type terms struct {
-	labels  []labels.Requirement
-	fields  []fields.Requirement
-	nothing bool // a part was labels.Nothing() or fields.Nothing(), which have no terms
-}
-
-func termsOf(selectors ...Selector) terms {
-	var t terms
+// conjoin returns the terms of all the selectors, sorted and without repeats. It also reports
+// whether a part was labels.Nothing() or fields.Nothing(), which have no terms.
+func conjoin(selectors ...Selector) (all Selector, nothing bool) {
+	var fieldTerms fields.Requirements
 	labelTerms := map[string]labels.Requirement{} // by a text that sorts as key, operator and values do
 	for _, s := range selectors {
 		if s.Labels != nil {
 			requirements, selectable := s.Labels.Requirements()
-			t.nothing = t.nothing || !selectable
+			nothing = nothing || !selectable
 			for _, r := range requirements {
 				r = canonicalLabel(r)
 				labelTerms[strings.TrimSuffix(fmt.Sprintf("%q %q %q", r.Key(), r.Operator(), r.ValuesUnsorted()), "]")] = r
 			}
 		}
 		if s.Fields != nil {
-			t.nothing = t.nothing || holdsNothing(s.Fields)
-			t.fields = append(t.fields, s.Fields.Requirements()...)
+			nothing = nothing || holdsNothing(s.Fields)
+			fieldTerms = append(fieldTerms, s.Fields.Requirements()...)
 		}
 	}
+	var sorted labels.Requirements
 	for _, key := range slices.Sorted(maps.Keys(labelTerms)) {
-		t.labels = append(t.labels, labelTerms[key])
+		sorted = append(sorted, labelTerms[key])
 	}
-	slices.SortFunc(t.fields, func(a, b fields.Requirement) int {
-		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(a.Operator, b.Operator), cmp.Compare(a.Value, b.Value))
-	})
-	t.fields = slices.Compact(t.fields)
-	return t
+	return Selector{Labels: labels.NewSelector().Add(sorted...), Fields: canonicalFields(fieldTerms)}, nothing
 }
 
 // canonicalLabel spells == as = and sorts the values. It leaves an invalid term for validate.
@@ -73,17 +65,13 @@ func holdsNothing(s fields.Selector) bool {
 	return err != nil || !rest.Empty()
 }
 
-func (t terms) selector() Selector {
-	s := Selector{Labels: labels.NewSelector().Add(t.labels...), Fields: t.fieldSelector()}
-	if t.nothing {
-		s.Labels = labels.Nothing()
-	}
-	return s
-}
-
-func (t terms) fieldSelector() fields.Selector {
-	parts := make([]fields.Selector, len(t.fields))
-	for i, r := range t.fields {
+func canonicalFields(terms fields.Requirements) fields.Selector {
+	slices.SortFunc(terms, func(a, b fields.Requirement) int {
+		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(a.Operator, b.Operator), cmp.Compare(a.Value, b.Value))
+	})
+	terms = slices.Compact(terms)
+	parts := make([]fields.Selector, len(terms))
+	for i, r := range terms {
 		if r.Operator == selection.NotEquals {
 			parts[i] = fields.OneTermNotEqualSelector(r.Field, r.Value)
 		} else {
@@ -93,19 +81,17 @@ func (t terms) fieldSelector() fields.Selector {
 	return fields.AndSelectors(parts...)
 }
 
-func (t terms) fieldText() string { return t.fieldSelector().String() }
-func (t terms) labelText() string { return labels.NewSelector().Add(t.labels...).String() }
-
-// validate refuses any term that a server would read as something else once it is printed.
-func (t terms) validate() error {
-	for _, r := range t.labels {
+// validate refuses any term of a conjoined selector that a server would read as something else once it is printed.
+func (s Selector) validate() error {
+	requirements, _ := s.Labels.Requirements()
+	for _, r := range requirements {
 		if _, err := labels.NewRequirement(r.Key(), r.Operator(), r.ValuesUnsorted()); err != nil {
-			return badSelector("label", t.labelText(), err)
+			return badSelector("label", s.Labels.String(), err)
 		}
 	}
-	for _, r := range t.fields {
+	for _, r := range s.Fields.Requirements() {
 		if err := validateField(r); err != nil {
-			return badSelector("field", t.fieldText(), err)
+			return badSelector("field", s.Fields.String(), err)
 		}
 	}
 	return nil
@@ -137,10 +123,7 @@ func Parse(label, field string) (Selector, error) {
 	if len(label)+len(field) > maxLength {
 		return Selector{}, apierrors.NewBadRequest(fmt.Sprintf("the selectors are over the limit of %d MiB", maxLength>>20))
 	}
-	if err := checkLabelText(label); err != nil {
-		return Selector{}, badSelector("label", label, err)
-	}
-	byLabel, err := labels.Parse(label)
+	byLabel, err := parseLabels(label)
 	if err != nil {
 		return Selector{}, badSelector("label", label, err)
 	}
@@ -148,28 +131,28 @@ func Parse(label, field string) (Selector, error) {
 	if err != nil {
 		return Selector{}, badSelector("field", field, explainFieldError(err))
 	}
-	t := termsOf(Selector{Labels: byLabel, Fields: byField})
-	if err := t.validate(); err != nil {
+	s, _ := conjoin(Selector{Labels: byLabel, Fields: byField})
+	if err := s.validate(); err != nil {
 		return Selector{}, err
 	}
-	return t.selector(), nil
+	return s, nil
 }
 
-// checkLabelText refuses what the label parser handles badly. It takes NUL for the end of its input,
+// parseLabels first refuses what the label parser handles badly. It takes NUL for the end of its input,
 // and so drops the terms after it. And its time grows with the square of a set's invalid values.
-func checkLabelText(text string) error {
+func parseLabels(text string) (labels.Selector, error) {
 	if strings.ContainsRune(text, 0) {
-		return errors.New("it contains a NUL character")
+		return nil, errors.New("it contains a NUL character")
 	}
 	for _, rest := range strings.Split(text, "(")[1:] {
 		set, _, _ := strings.Cut(rest, ")")
 		for value := range strings.FieldsFuncSeq(set, func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) }) {
 			if problems := content.IsLabelValue(value); len(problems) > 0 {
-				return fmt.Errorf("the value %.100q: %s", value, problems[0])
+				return nil, fmt.Errorf("the value %.100q: %s", value, problems[0])
 			}
 		}
 	}
-	return nil
+	return labels.Parse(text)
 }
 
 // explainFieldError replaces the field parser's messages, which give a character as its number
