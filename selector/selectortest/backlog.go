@@ -7,8 +7,7 @@ import "k8s.io/apimachinery/pkg/watch"
 type backlog struct {
 	*watch.ProxyWatcher
 	events <-chan watch.Event
-	nudge  chan struct{} // received between any two steps of run
-	done   chan struct{}
+	steps  chan struct{} // can be received from between any two steps of run; closed when the watch has ended
 }
 
 // withBacklog delivers first, and then the events of source.
@@ -17,14 +16,14 @@ func (e *enforcer) withBacklog(source watch.Interface, first []watch.Event) watc
 		return source // a test's own watcher, whose sends are meant to block
 	}
 	result := make(chan watch.Event)
-	b := &backlog{watch.NewProxyWatcher(result), source.ResultChan(), make(chan struct{}), make(chan struct{})}
+	b := &backlog{watch.NewProxyWatcher(result), source.ResultChan(), make(chan struct{})}
 	e.watches.Store(b, nil)
 	go func() {
 		b.run(result, first)
 		source.Stop()
 		e.watches.Delete(b)
 		close(result)
-		close(b.done)
+		close(b.steps)
 	}()
 	return b
 }
@@ -32,24 +31,18 @@ func (e *enforcer) withBacklog(source watch.Interface, first []watch.Event) watc
 // drainWatches waits until every source is empty. A writer calls it, because on a busy machine
 // it could otherwise make 100 writes before a backlog's goroutine runs once.
 func (e *enforcer) drainWatches() {
-	for b := range e.watches.Range {
-		b.(*backlog).drain()
+	for key := range e.watches.Range {
+		b, running := key.(*backlog), true
+		for running && len(b.events) > 0 {
+			_, running = <-b.steps
+		}
 	}
 }
 
 // Stop returns once the source has been stopped.
 func (b *backlog) Stop() {
 	b.ProxyWatcher.Stop()
-	<-b.done
-}
-
-func (b *backlog) drain() {
-	for len(b.events) > 0 {
-		select {
-		case b.nudge <- struct{}{}:
-		case <-b.done:
-			return
-		}
+	for range b.steps {
 	}
 }
 
@@ -69,7 +62,7 @@ func (b *backlog) run(result chan<- watch.Event, queue []watch.Event) {
 			}
 		case out <- next:
 			queue = queue[1:]
-		case <-b.nudge:
+		case b.steps <- struct{}{}:
 		case <-b.StopChan():
 			return
 		}
