@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -126,18 +127,13 @@ func (s selection) filterList(list runtime.Object) (runtime.Object, error) {
 	}
 	list = list.DeepCopyObject() // a test's reactor may return the same list again
 	items, err := meta.ExtractList(list)
+	kept := slices.DeleteFunc(items, func(item runtime.Object) bool {
+		matches, matchErr := s.matches(item)
+		err = cmp.Or(err, matchErr)
+		return !matches
+	})
 	if err != nil {
 		return nil, err
-	}
-	var kept []runtime.Object
-	for _, item := range items {
-		matches, err := s.matches(item)
-		if err != nil {
-			return nil, err
-		}
-		if matches {
-			kept = append(kept, item)
-		}
 	}
 	return list, meta.SetList(list, kept)
 }
