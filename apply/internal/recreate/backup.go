@@ -183,8 +183,8 @@ func (r *Recreator) deleteBackup(ctx context.Context, replaced bool) error {
 	if r.saved == nil {
 		return nil
 	}
-	if err := r.unsharePods(ctx); err != nil {
-		return fmt.Errorf("remove its owners from its pods: %w", err)
+	if err := r.unsharePods(ctx, r.old.Object); err != nil {
+		return err
 	}
 	isSpent := func(secret object.Object) bool {
 		old, err := r.decodeBackup(secret, new(setState))

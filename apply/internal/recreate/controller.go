@@ -7,12 +7,10 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/oarlock-go/oarlock/apply/internal/claims"
 	"github.com/oarlock-go/oarlock/apply/internal/ownership"
 	"github.com/oarlock-go/oarlock/apply/internal/plan"
 	"github.com/oarlock-go/oarlock/apply/internal/refusal"
@@ -53,24 +51,16 @@ func observed(generation int64) func(context.Context, *appsv1.StatefulSet) error
 // adopted is a check that the set has no pod left to adopt, as it may just after a recreation.
 // If the controller adopted one during the orphan delete, the garbage collector would delete that pod.
 func (r *Recreator) adopted(ctx context.Context, set *appsv1.StatefulSet) error {
-	selector, err := metav1.LabelSelectorAsSelector(set.Spec.Selector)
-	if err != nil || set.Spec.Replicas == nil || set.Status.Replicas >= *set.Spec.Replicas {
-		return err
+	if set.Spec.Replicas == nil || set.Status.Replicas >= *set.Spec.Replicas {
+		return nil
 	}
 	// The set may lack pods for good, which only the pods can tell.
-	var pods []object.Object
-	if r.List != nil {
-		pods, err = r.List(ctx, "Pod", selector)
-	}
-	if r.List == nil || apierrors.IsForbidden(err) {
-		if time.Since(set.CreationTimestamp.Time) > time.Minute {
-			return nil
-		}
+	pods, known, err := r.listPods(ctx, set)
+	if !known && time.Since(set.CreationTimestamp.Time) <= time.Minute {
 		return retry.Transient(errors.New("the set is new and may still be adopting pods; call again in a minute, or with a client that may list pods"))
 	}
 	for _, pod := range pods {
-		_, isMember := claims.Ordinal(pod.GetName(), set.Name)
-		if isMember && pod.GetDeletionTimestamp() == nil && metav1.GetControllerOfNoCopy(pod) == nil {
+		if metav1.GetControllerOfNoCopy(pod) == nil {
 			return retry.Transient(fmt.Errorf("the set has yet to adopt the pod %s", pod.GetName()))
 		}
 	}

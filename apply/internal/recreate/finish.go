@@ -44,7 +44,10 @@ func (r *Recreator) Finish(ctx context.Context, obj object.Object) (_ object.Obj
 	if r.Server.DryRun {
 		return obj, nil
 	}
-	if r.old, err = r.loadBackup(ctx); err != nil {
+	if r.old, err = r.loadBackup(ctx); err == nil && r.old == nil {
+		err = r.unsharePods(ctx, obj) // someone may have deleted the backup
+	}
+	if err != nil {
 		return nil, err
 	}
 	if stageOf(obj) == growing && r.old != nil && r.old.Object.GetUID() == obj.GetUID() {

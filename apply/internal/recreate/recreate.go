@@ -80,11 +80,8 @@ func (r *Recreator) Resume(ctx context.Context) (outcome write.Outcome, err erro
 	if r.old, err = r.loadBackup(ctx); err != nil || r.old == nil || r.Admit(r.old.Object) != nil {
 		return outcome, err
 	}
-	if deleted, err := r.wasDeleted(ctx); err != nil || deleted {
+	if discarded, err := r.discardIfDeleted(ctx); err != nil || discarded {
 		outcome.Warning = "the last set of this name was deleted during its recreation, so its backup and any pods that it left are removed"
-		if err == nil && !r.Server.DryRun {
-			err = r.discard(ctx)
-		}
 		return outcome, err
 	}
 	if !r.grows() {
