@@ -16,7 +16,6 @@ import (
 	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/ownership"
 	"github.com/oarlock-go/oarlock/apply/internal/plan"
-	"github.com/oarlock-go/oarlock/apply/internal/refusal"
 	"github.com/oarlock-go/oarlock/apply/internal/server"
 	"github.com/oarlock-go/oarlock/internal/fakes"
 )
@@ -97,10 +96,7 @@ func (r *Recreator) ownClaims(ctx context.Context, set *plan.Live, dryRun bool) 
 func (r *Recreator) patchClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim, fields map[string]any, manager string, dryRun bool) error {
 	to := server.Server{Client: r.Claims, Like: claim, DryRun: dryRun}
 	_, err := to.Patch(ctx, types.MergePatchType, server.WithPreconditions(fields, "", claim.ResourceVersion), metav1.PatchOptions{FieldManager: manager})
-	if to.IsObjectNotFound(err) {
-		return refusal.Race(err)
-	}
-	return err
+	return raceIfGone(&to, err)
 }
 
 func isOwnedBy(obj metav1.Object, owner types.UID) bool {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/oarlock-go/oarlock/apply/internal/ownership"
 	"github.com/oarlock-go/oarlock/apply/internal/plan"
-	"github.com/oarlock-go/oarlock/apply/internal/refusal"
 	"github.com/oarlock-go/oarlock/apply/internal/server"
 	"github.com/oarlock-go/oarlock/internal/fakes"
 	"github.com/oarlock-go/oarlock/internal/object"
@@ -28,10 +27,8 @@ var errUnobserved = errors.New("the StatefulSet controller has not yet seen the 
 func (r *Recreator) await(ctx context.Context, check func(context.Context, *appsv1.StatefulSet) error) (obj object.Object, _ error) {
 	budget := retry.Budget{Limit: server.StepTimeout, MaxDelay: time.Second}
 	err := budget.DoWithContext(ctx, func(ctx context.Context) (err error) {
-		if obj, err = r.Server.Get(ctx); r.Server.IsObjectNotFound(err) {
-			return refusal.Race(err)
-		} else if err != nil {
-			return err
+		if obj, err = r.Server.Get(ctx); err != nil {
+			return raceIfGone(r.Server, err)
 		}
 		return check(ctx, asStatefulSet(obj))
 	})
@@ -81,10 +78,8 @@ func (r *Recreator) retainClaims(ctx context.Context) (*plan.Live, error) {
 		return r.old, nil
 	}
 	obj, err := r.setWhenDeleted(ctx, r.old.Object, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
-	if r.Server.IsObjectNotFound(err) {
-		return nil, refusal.Race(err)
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, raceIfGone(r.Server, err)
 	}
 	if _, err := r.await(ctx, observed(obj.GetGeneration())); err != nil {
 		return nil, fmt.Errorf("not recreated, since its claims are not yet safe from the garbage collector: %w", err)

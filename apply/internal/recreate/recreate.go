@@ -166,10 +166,8 @@ func (r *Recreator) rehearse(ctx context.Context) error {
 	if r.needsBackup() || r.Server.DryRun {
 		opts := r.deleteOptions(r.old.Object)
 		opts.DryRun, opts.Preconditions.ResourceVersion = server.DryRun(true), nil
-		if err := r.Server.Delete(ctx, opts); r.Server.IsObjectNotFound(err) {
-			return refusal.Race(err)
-		} else if err != nil {
-			return err
+		if err := r.Server.Delete(ctx, opts); err != nil {
+			return raceIfGone(r.Server, err)
 		}
 	}
 	switch {
@@ -182,6 +180,14 @@ func (r *Recreator) rehearse(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// raceIfGone makes the call start again if err says that another writer has deleted the object.
+func raceIfGone(from *server.Server, err error) error {
+	if from.IsObjectNotFound(err) {
+		return refusal.Race(err)
+	}
+	return err
 }
 
 // needsBackup is false on a fake, which does not outlive the process.

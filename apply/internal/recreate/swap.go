@@ -41,10 +41,8 @@ func (r *Recreator) backUpAndDelete(ctx context.Context) error {
 // backUp annotates the old object first, so that a later call learns of the backup without having to look for one.
 func (r *Recreator) backUp(ctx context.Context) error {
 	annotated, err := r.annotate(ctx, r.old.Object, deleting, nil)
-	if r.Server.IsObjectNotFound(err) {
-		return refusal.Race(err)
-	} else if err != nil {
-		return err
+	if err != nil {
+		return raceIfGone(r.Server, err)
 	}
 	if r.old, err = plan.NewLive(annotated, r.Manager); err != nil {
 		return err
