@@ -11,6 +11,7 @@ import (
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/children/internal/find"
+	"github.com/oarlock-go/oarlock/internal/retry"
 )
 
 // discoverInterval is how often FollowKinds asks for a kind that is not served.
@@ -37,10 +38,7 @@ func ApplyIfServed[T apply.Object](ctx context.Context, s *Set, child T, opts ap
 		}
 	}
 	entry := Entry{GroupVersionKind: gvk, Namespace: child.GetNamespace(), Name: child.GetName()}.skipped(apply.ReasonNotServed)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.put(entry)
-	delete(s.failed, entry.id())
+	s.record(entry, nil, false)
 	return apply.Result[T]{Action: apply.Skipped}, nil
 }
 
@@ -68,12 +66,7 @@ func (a *Applier) FollowKinds(ctx context.Context, watch func(example apply.Obje
 }
 
 func (a *Applier) awaitKinds(ctx context.Context, awaited map[*find.Kind]bool, watch func(example apply.Object, late bool) error) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(discoverInterval):
-		}
+	for retry.Sleep(ctx, discoverInterval) {
 		for _, k := range a.kinds {
 			absent, _ := k.Absence()
 			if awaited[k] = awaited[k] || absent; !awaited[k] || !isServed(ctx, k) {

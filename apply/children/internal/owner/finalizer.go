@@ -12,6 +12,7 @@ import (
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/internal/admit"
+	"github.com/oarlock-go/oarlock/apply/internal/encode"
 	"github.com/oarlock-go/oarlock/apply/internal/server"
 )
 
@@ -76,18 +77,14 @@ func (r *Reader) SetFinalizer(ctx context.Context, name string, wanted bool, man
 // finalizerPatch is conditional on live's UID and finalizers. A resourceVersion would let any busy writer delay a
 // deletion, and an apply cannot remove a finalizer that Create or Update wrote.
 func finalizerPatch(live metav1.Object, name string, wanted bool) []byte {
-	type operation struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value any    `json:"value"`
-	}
+	const path = "/metadata/finalizers"
 	finalizers := slices.DeleteFunc(append([]string{}, live.GetFinalizers()...), func(other string) bool { return other == name })
 	if wanted {
 		finalizers = append(finalizers, name)
 	}
-	operations := []operation{{"test", "/metadata/finalizers", live.GetFinalizers()}, {"add", "/metadata/finalizers", finalizers}}
+	operations := []encode.Operation{{Op: "test", Path: path, Value: live.GetFinalizers()}, {Op: "add", Path: path, Value: finalizers}}
 	if live.GetUID() != "" {
-		operations = append(operations, operation{"test", "/metadata/uid", live.GetUID()})
+		operations = append(operations, encode.Operation{Op: "test", Path: "/metadata/uid", Value: live.GetUID()})
 	}
 	patch, _ := json.Marshal(operations) // it holds only strings
 	return patch
