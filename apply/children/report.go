@@ -61,6 +61,17 @@ func (r Report) Objects() []apply.Object {
 	return objects
 }
 
+// Missing names the children that were passed to [Set.Keep] and that Prune did not find, as in "StatefulSet shop/db".
+// [Report.Objects] lacks them, so while there are any, a verdict on those objects must not make the owner ready.
+func (r Report) Missing() (names []string) {
+	for _, entry := range r.Entries {
+		if entry.Reason == apply.ReasonKept && entry.Object == nil {
+			names = append(names, entry.id().Describe())
+		}
+	}
+	return names
+}
+
 // Changes returns the entries of the children that this pass created, updated,
 // recreated or deleted. A quiet pass has none, so each is worth an event.
 func (r Report) Changes() (changes []Entry) {
