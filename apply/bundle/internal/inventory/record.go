@@ -27,6 +27,7 @@ import (
 
 	"github.com/oarlock-go/oarlock/apply"
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/order"
 )
 
 const (
@@ -43,13 +44,15 @@ const (
 	kindsAnnotation      = "applyset.kubernetes.io/contains-group-kinds"
 	namespacesAnnotation = "applyset.kubernetes.io/additional-namespaces"
 	jobsAnnotation       = "oarlock-go.github.io/jobs"
+	releaseAnnotation    = "oarlock-go.github.io/release"
 	revisionAnnotation   = "oarlock-go.github.io/revision"
 
 	// jobsKey is in the data only while the Jobs are too many for their annotation, and then takes its place.
 	jobsKey = "jobs-v1"
 
-	tooling     = "oarlock/v1"
-	jobsVersion = 1
+	tooling        = "oarlock/v1"
+	jobsVersion    = 1
+	releaseVersion = 1
 )
 
 // ID is the ApplySet ID of the ConfigMap with this namespace and name.
@@ -105,6 +108,34 @@ func (r Record) Merge(other Record) {
 	maps.Copy(r.Jobs, other.Jobs)
 }
 
+// Release is the latest install or upgrade of a set that has hooks, or an install that has not completed. It is replaced, and never changed.
+type Release struct {
+	Event  order.Event `json:"event"`
+	Digest string      `json:"digest,omitempty"`
+	// Secrets is a digest of the set's Secrets, under keys that are stored only in Secrets.
+	Secrets string `json:"secrets,omitempty"`
+	Done    bool   `json:"done,omitempty"`
+	// Hooks says how far each hook's Job or Pod has come, until the release is done.
+	Hooks map[string]HookState `json:"hooks,omitempty"`
+}
+
+// HookState is empty for a hook whose live object, if it has one, is from an earlier release.
+type HookState string
+
+// The other states.
+const (
+	Started   HookState = "started"
+	Succeeded HookState = "succeeded"
+)
+
+// With returns a copy of r in which one hook has that state.
+func (r Release) With(hook string, state HookState) *Release {
+	hooks := map[string]HookState{}
+	maps.Copy(hooks, r.Hooks)
+	hooks[hook], r.Hooks = state, hooks
+	return &r
+}
+
 // JobHash identifies what a Job was asked to do.
 func JobHash(job *unstructured.Unstructured) (string, error) {
 	data, err := json.Marshal(job.Object)
@@ -115,6 +146,11 @@ func JobHash(job *unstructured.Unstructured) (string, error) {
 type jobList struct {
 	Version int               `json:"version"`
 	Jobs    map[string]string `json:"jobs"`
+}
+
+type storedRelease struct {
+	Version int `json:"version"`
+	Release
 }
 
 // annotations gives a nil value for an annotation that must be absent.
@@ -196,6 +232,17 @@ func decode(parent *unstructured.Unstructured) (Record, error) {
 		record.Release, err = decodeRelease(text)
 	}
 	return record, err
+}
+
+func decodeRelease(text string) (*Release, error) {
+	var stored storedRelease
+	switch err := json.Unmarshal([]byte(text), &stored); {
+	case stored.Version > releaseVersion:
+		return nil, fmt.Errorf("unknown version %d of the annotation %s: %w", stored.Version, releaseAnnotation, errLater)
+	case err != nil || stored.Version != releaseVersion || stored.Event != order.Install && stored.Event != order.Upgrade:
+		return nil, fmt.Errorf("the annotation %s is damaged: removing it may make the hooks of an upgrade run once more", releaseAnnotation)
+	}
+	return &stored.Release, nil
 }
 
 // CheckRoom fails if record is too large to be stored. It must fit in the annotations once the Jobs of leaving have gone.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/oarlock-go/oarlock/apply/bundle/internal/cluster"
+	"github.com/oarlock-go/oarlock/apply/bundle/internal/order"
 	"github.com/oarlock-go/oarlock/apply/internal/deletion"
 	"github.com/oarlock-go/oarlock/internal/absence"
 	"github.com/oarlock-go/oarlock/internal/retry"
@@ -201,6 +202,27 @@ func (s *Store) Remove(ctx context.Context, unused Record) error {
 		}
 	})
 	return cmp.Or(err, s.overlapError())
+}
+
+// SetRelease is Add that also replaces the release, which may be nil. It fails
+// with ErrConcurrentRun if another run has changed the inventory, and leaves that run's release.
+func (s *Store) SetRelease(ctx context.Context, more Record, release *Release) error {
+	err := s.update(ctx, false, func(next *Record) {
+		if next.Merge(more); !s.overlapped {
+			next.Release = release
+		}
+	})
+	return cmp.Or(err, s.overlapError())
+}
+
+// ExpectInstall makes the next run an install.
+func (s *Store) ExpectInstall(ctx context.Context) error {
+	return s.SetRelease(ctx, Record{}, &Release{Event: order.Install})
+}
+
+// SetHook records the state of one hook of the release.
+func (s *Store) SetHook(ctx context.Context, hook string, state HookState) error {
+	return s.SetRelease(ctx, Record{}, cmp.Or(s.Release, &Release{}).With(hook, state))
 }
 
 // Commit follows a run's writes, and fails with ErrConcurrentRun if another run
