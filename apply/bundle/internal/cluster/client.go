@@ -123,7 +123,7 @@ func (c *Client) Find(ctx context.Context, q Query, match func(*unstructured.Uns
 	}
 	restarted := false
 	for {
-		page, err := c.page(ctx, q, opts)
+		page, err := c.Page(ctx, q, opts)
 		if retry.IsExpired(err) && opts.Continue != "" && !restarted {
 			opts.Continue, restarted = "", true
 			continue
@@ -148,7 +148,8 @@ func (c *Client) Find(ctx context.Context, q Query, match func(*unstructured.Uns
 
 func (c *Client) readsMetadata(q Query) bool { return q.MetadataOf != "" && c.metadata != nil }
 
-func (c *Client) page(ctx context.Context, q Query, opts metav1.ListOptions) (page *unstructured.UnstructuredList, err error) {
+// Page makes one list request for the resource and namespace of q, and retries it. Only opts selects.
+func (c *Client) Page(ctx context.Context, q Query, opts metav1.ListOptions) (page *unstructured.UnstructuredList, err error) {
 	err = c.Budget.DoWithContext(ctx, func(ctx context.Context) (err error) {
 		if c.readsMetadata(q) {
 			page, err = c.metadataPage(ctx, q, opts)

@@ -43,7 +43,6 @@ func endOf(obj *unstructured.Unstructured) end {
 
 // follow polls a member's Job or Pod until it ends. Once stop is closed it looks one last time.
 func (w *Writer) follow(ctx context.Context, m *plan.Member, stop <-chan struct{}) end {
-	client := w.Client.Resource(m.Resource).Namespace(m.Namespace)
 	opts := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", m.Name).String()}
 	seen, version, stopped := endOf(m.Object), m.Object.GetResourceVersion(), false
 	for delay := 50 * time.Millisecond; seen == (end{}) && !stopped; delay = min(2*delay, time.Second) {
@@ -53,11 +52,9 @@ func (w *Writer) follow(ctx context.Context, m *plan.Member, stop <-chan struct{
 		case <-ctx.Done():
 		case <-time.After(delay):
 		}
-		var list *unstructured.UnstructuredList // Unlike a Get, a list gives a version that is recent enough to watch from.
-		if err := w.Client.Budget.DoWithContext(ctx, func(ctx context.Context) (err error) {
-			list, err = client.List(ctx, opts)
-			return err
-		}); err != nil {
+		// Unlike a Get, a list gives a version that is recent enough to watch from.
+		list, err := w.Client.Page(ctx, cluster.Query{Resource: m.Resource, Namespace: m.Namespace}, opts)
+		if err != nil {
 			return end{err: err}
 		}
 		i := slices.IndexFunc(list.Items, func(obj unstructured.Unstructured) bool {
