@@ -84,3 +84,15 @@ func TestOtherEditsOfTheInventoryAreNoOverlap(t *testing.T) {
 	_, err := c.try(bundle.ApplyOptions{Progress: after("new", func() { c.annotate(inventoryRef, "backup", "done") })}, "Secret new")
 	assert.NoError(t, err)
 }
+
+func TestHooksOfOneWaveFailIfAnotherRunHasDeletedTheSet(t *testing.T) {
+	c := newCluster(t)
+	preSync := argoHook("PreSync", "0")
+	opts := bundle.ApplyOptions{Progress: after("early", func() { c.delete(bundle.DeleteOptions{}) })}
+	_, err := c.try(opts, "Role early"+preSync, "Job first"+preSync, "Job second"+preSync, "ConfigMap app")
+	assert.ErrorIs(t, err, bundle.ErrConcurrentRun)
+	c.delete(bundle.DeleteOptions{})
+	for _, ref := range []string{"Job default/first", "Job default/second", "ConfigMap default/app", inventoryRef} {
+		assert.Nil(t, c.get(ref), ref)
+	}
+}

@@ -201,7 +201,7 @@ func (s *Store) Remove(ctx context.Context, unused Record) error {
 			*next = next.Without(unused)
 		}
 	})
-	return cmp.Or(err, s.overlapError())
+	return cmp.Or(err, s.Overlap())
 }
 
 // SetRelease is Add that also replaces the release, which may be nil. It fails
@@ -212,7 +212,7 @@ func (s *Store) SetRelease(ctx context.Context, more Record, release *Release) e
 			next.Release = release
 		}
 	})
-	return cmp.Or(err, s.overlapError())
+	return cmp.Or(err, s.Overlap())
 }
 
 // ExpectInstall makes the next run an install.
@@ -244,7 +244,7 @@ func (s *Store) Commit(ctx context.Context, written Record, changed bool) error 
 			}
 		})
 	})
-	return cmp.Or(err, s.overlapError())
+	return cmp.Or(err, s.Overlap())
 }
 
 // Restore records the kinds and namespaces that were dropped while another run was writing to them.
@@ -264,7 +264,8 @@ func EvenIfCancelled(ctx context.Context, write func(context.Context) error) err
 	return write(ctx)
 }
 
-func (s *Store) overlapError() error {
+// Overlap returns ErrConcurrentRun once this run has noticed another. The Record may then be the other's.
+func (s *Store) Overlap() error {
 	if !s.overlapped {
 		return nil
 	}

@@ -33,6 +33,8 @@ func (w *Writer) makeWay(ctx context.Context, m *plan.Member) (err error) {
 	case m.Runs() && w.failed(): // It would run with the old version of what it needs.
 		m.Skip(apply.ReasonNotReached, notReached)
 		return nil
+	case m.Runs() && w.Inventory.Overlap() != nil: // The release may be gone, and the live hook the other run's.
+		return w.Inventory.Overlap()
 	case m.Runs():
 		resumes := w.Inventory.Release.Hooks[m.RunID()] == inventory.Started
 		inTheWay = func(live *unstructured.Unstructured) bool {
