@@ -219,7 +219,7 @@ func (o objectClient) Create(ctx context.Context, obj apply.Object, opts metav1.
 func (o objectClient) Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (apply.Object, error) {
 	obj, patch := o.named(name), client.RawPatch(pt, data)
 	options := client.PatchOptions{DryRun: opts.DryRun, Force: opts.Force, FieldManager: opts.FieldManager, FieldValidation: opts.FieldValidation}
-	options.DisableReadYourWritesConsistency = unseen(name, opts.DryRun)
+	options.DisableReadYourWritesConsistency = unseen(name, opts.DryRun) || isDependent(o.example, pt, opts.FieldManager)
 	if len(subresources) == 0 {
 		return answer(obj, o.cluster.client.Patch(ctx, obj, patch, &options))
 	}
@@ -250,4 +250,12 @@ func answer(obj apply.Object, err error) (apply.Object, error) {
 // need show them: a dry run, and the short-lived objects of apply.Options.Recreate.
 func unseen(name string, dryRun []string) bool {
 	return len(dryRun) > 0 || strings.HasPrefix(name, "oarlock-ip-check-") || strings.HasPrefix(name, "oarlock-backup-")
+}
+
+// isDependent is true for the patches of a StatefulSet's pods and claims while it is replaced. To wait for those,
+// read-your-writes would start informers for every pod and claim, which the operator may not be allowed to watch.
+func isDependent(example apply.Object, pt types.PatchType, manager string) bool {
+	u, ok := example.(*unstructured.Unstructured)
+	return ok && u.GetAPIVersion() == "v1" && (u.GetKind() == "Pod" || u.GetKind() == "PersistentVolumeClaim") &&
+		(pt == types.MergePatchType || manager == "oarlock-recreate-v1")
 }
