@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oarlock-go/oarlock/apply/internal/claims"
-	"github.com/oarlock-go/oarlock/apply/internal/deletion"
 	"github.com/oarlock-go/oarlock/apply/internal/ownership"
 	"github.com/oarlock-go/oarlock/apply/internal/refusal"
 	"github.com/oarlock-go/oarlock/apply/internal/server"
@@ -117,8 +116,8 @@ func (r *Recreator) noteRevision(ctx context.Context) error {
 	return nil
 }
 
-// discardIfDeleted ends a Replace whose absent set someone has deleted with its dependents, which is never our doing. The pods
-// that only sharePods has kept from going with it go now. In doubt, or without the rights, it leaves the set to come back.
+// discardIfDeleted ends a Replace whose absent set someone has deleted with its dependents, which is never our doing.
+// It deletes no pod: where those leave a doubt, a person must choose. Without the right to get the revision, the set comes back.
 func (r *Recreator) discardIfDeleted(ctx context.Context) (discarded bool, _ error) {
 	if r.set.Revision == "" || r.Revisions == nil {
 		return false, nil
@@ -141,15 +140,9 @@ func (r *Recreator) discardIfDeleted(ctx context.Context) (discarded bool, _ err
 			return false, err
 		}
 	}
-	for _, pod := range pods {
-		if !isShared(pod) {
-			continue
-		}
-		if _, err := deletion.Exactly(ctx, r.Pods, pod, metav1.DeleteOptions{DryRun: server.DryRun(r.Server.DryRun)}); refusal.Is(err) {
-			return false, nil
-		} else if err != nil {
-			return false, fmt.Errorf("delete the pods of the last set of this name: %w", err)
-		}
+	if len(pods) > 0 { // sharePods may have kept them through a delete, or only the revision was lost
+		return false, fmt.Errorf("the last set of this name has gone with its revision during a recreation, but %d of its pods remain; "+
+			"delete them to start afresh, or remove their owner references to get that set back", len(pods))
 	}
 	if r.Server.DryRun {
 		return true, nil

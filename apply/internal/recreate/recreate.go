@@ -81,7 +81,7 @@ func (r *Recreator) Resume(ctx context.Context) (outcome write.Outcome, err erro
 		return outcome, err
 	}
 	if discarded, err := r.discardIfDeleted(ctx); err != nil || discarded {
-		outcome.Warning = "the last set of this name was deleted during its recreation, so its backup and any pods that it left are removed"
+		outcome.Warning = "the last set of this name was deleted during its recreation, so its backup is discarded"
 		return outcome, err
 	}
 	if !r.grows() {

@@ -30,6 +30,13 @@ func (s *site) awaitNoSet() {
 	})
 }
 
+func (s *site) awaitRefusal(text string) {
+	eventually(s.t, func(c *assert.CollectT) {
+		_, err := s.try(cluster.Client, growing)
+		assert.ErrorContains(c, err, text)
+	})
+}
+
 func TestAKillAtAnyWriteLeavesThePodsOfAnOwnedSetAsTheyWere(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -108,6 +115,10 @@ func TestASetThatIsDeletedAfterAKillShapesNoLaterOne(t *testing.T) {
 
 			s.wantSize("1Gi")
 			s.wantPolicy("Retain", "Delete") // an old pod that it adopted would take its claim with it
+			if test.owned {
+				s.awaitRefusal("delete them to start afresh")
+				require.NoError(t, s.pods.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+			}
 			var later apply.Result[*appsv1.StatefulSet]
 			eventually(t, func(c *assert.CollectT) { // as a work queue would, while the garbage collector is behind
 				var err error

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/oarlock-go/oarlock/apply"
@@ -74,26 +75,39 @@ func TestARevisionThatTheControllerPrunesCostsNoPod(t *testing.T) {
 	s.assertNoTrace()
 }
 
-func TestAnAbsentSetComesBackForACallerThatCannotDiscardIt(t *testing.T) {
+func TestALostRevisionCostsAnOwnedSetNoPod(t *testing.T) {
 	t.Parallel()
-	for _, readable := range []string{"controllerrevisions", "deployments"} {
-		t.Run("which may get "+readable, func(t *testing.T) {
-			t.Parallel()
-			s := newSite(t)
-			s.wantOwner()
-			pods, _ := s.start()
-			s.wantSize("2Gi")
-			require.True(t, s.killedAfter(growing, patchesPod("db-2")))
-			require.NoError(t, s.sets.Delete(t.Context(), "db", metav1.DeleteOptions{}))
-			user := grower(t, "list", "patch")
-			user.Grant(t, rule("apps", readable, "get"))
-			eventually(t, func(c *assert.CollectT) { assert.Len(c, get(c, t.Context(), s.pods, "db-0").OwnerReferences, 1) })
-			_, err := s.try(kubernetes.NewForConfigOrDie(user.Config), growing)
-			require.NoError(t, err)
-			assert.Equal(t, pods, s.awaitImages("db:1", "db:1", "db:1"))
-			s.assertNoTrace()
-		})
+	s := newSite(t)
+	s.wantOwner()
+	s.desired.Spec.Replicas = nil
+	s.apply(ours, apply.Created)
+	s.scale(3)
+	pods := s.awaitImages("db:1", "db:1", "db:1")
+	revision := s.live().Status.UpdateRevision
+	s.wantSize("2Gi")
+	s.killedWithoutTheSet(growing)
+	require.NoError(t, cluster.Client.AppsV1().ControllerRevisions(s.ns).Delete(t.Context(), revision, metav1.DeleteOptions{}))
+	s.awaitRefusal("remove their owner references to get that set back")
+	for _, name := range []string{"db-0", "db-1", "db-2"} {
+		_, err := s.pods.Patch(t.Context(), name, types.MergePatchType, []byte(`{"metadata":{"ownerReferences":null}}`), metav1.PatchOptions{})
+		require.NoError(t, err)
 	}
+	s.nextCall(growing)
+	assert.Equal(t, pods, s.awaitImages("db:1", "db:1", "db:1"))
+	s.assertNoTrace()
+}
+
+func TestAnAbsentSetComesBackForACallerThatMayNotGetItsRevision(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.wantOwner()
+	pods, _ := s.start()
+	s.wantSize("2Gi")
+	s.killedWithoutTheSet(growing)
+	_, err := s.try(kubernetes.NewForConfigOrDie(grower(t, "list", "patch").Config), growing)
+	require.NoError(t, err)
+	assert.Equal(t, pods, s.awaitImages("db:1", "db:1", "db:1"))
+	s.assertNoTrace()
 }
 
 func TestPodsKeepNoReferenceToTheSetsOwner(t *testing.T) {
