@@ -244,9 +244,10 @@ func (w *Writer) backupLabels() (map[string]string, error) {
 }
 
 // findBackups sets hasBackups. Applying and pruning use the same list, so it costs them no request.
+// It lists the kinds of the first stage at the same time, so that it costs no round trip either.
 func (w *Writer) findBackups(ctx context.Context, members []*plan.Member) {
 	if w.Inventory.Kinds.Has(secretKind) {
-		w.list(ctx, slices.DeleteFunc(slices.Clone(members), func(m *plan.Member) bool { return m.Kind() != secretKind }))
+		w.list(ctx, slices.DeleteFunc(slices.Clone(members), func(m *plan.Member) bool { return m.Kind() != secretKind && !m.GoesWith(&members[0].Step) }))
 		for secret := range w.listSecrets(ctx).Objects {
 			w.hasBackups = w.hasBackups || strings.HasPrefix(secret.Name, recreate.BackupPrefix)
 		}
