@@ -3,7 +3,7 @@ module github.com/oarlock-go/oarlock/ctrlruntime
 go 1.26.0
 
 require (
-	github.com/oarlock-go/oarlock v0.0.0-20261231073811-284f444cb7a5
+	github.com/oarlock-go/oarlock v0.0.0-20261231090856-3e119e3e5cbf
 	github.com/prometheus/client_golang v1.24.0
 	github.com/stretchr/testify v1.11.1
 	k8s.io/api v0.37.2
