@@ -154,7 +154,7 @@ func TestANotFoundFromAServerThatMayBeStartingIsNoRemoval(t *testing.T) {
 			synced(t, inf)
 			events.take()
 			restart := func() {
-				pass(5 * time.Minute)
+				pass(4 * time.Minute) // less than a watch lasts: client-go lists again if one is cut in its first second
 				c.fail("secrets", outage)
 				c.cut("", false)
 				pass(3 * time.Second)
