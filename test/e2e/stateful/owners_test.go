@@ -83,6 +83,7 @@ func TestALostRevisionCostsAnOwnedSetNoPod(t *testing.T) {
 	s.apply(ours, apply.Created)
 	s.scale(3)
 	pods := s.awaitImages("db:1", "db:1", "db:1")
+	s.awaitSizes("1Gi", "1Gi", "1Gi")
 	revision := s.live().Status.UpdateRevision
 	s.wantSize("2Gi")
 	s.killedWithoutTheSet(growing)
