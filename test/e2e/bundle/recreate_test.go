@@ -10,9 +10,11 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
@@ -168,7 +170,7 @@ func TestCancelledRunFinishesItsRecreations(t *testing.T) {
 
 func TestSnapshotIsRecreatedOnlyWithAllowDataLoss(t *testing.T) {
 	t.Parallel()
-	_, err := cluster.InstallCRD(t.Context(), `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+	gvr, err := cluster.InstallCRD(t.Context(), `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
   metadata: {name: volumesnapshots.snapshot.storage.k8s.io, annotations: {api-approved.kubernetes.io: "unapproved, for a test"}},
   spec: {group: snapshot.storage.k8s.io, scope: Namespaced, names: {kind: VolumeSnapshot, plural: volumesnapshots}, versions: [{name: v1, served: true, storage: true,
   schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
@@ -177,7 +179,16 @@ func TestSnapshotIsRecreatedOnlyWithAllowDataLoss(t *testing.T) {
 	snapshot := func(source string) []apply.Object {
 		return read(t, "{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {name: s}, spec: {source: "+source+"}}")
 	}
-	b := newBundle(t, cluster.Config, cluster.Namespace(t), "set")
+	// A delete that orphans waits for the garbage collector, which looks for new kinds only every 30 s.
+	ns := cluster.Namespace(t)
+	b, snapshots := newBundle(t, cluster.Config, ns, "set"), cluster.Dynamic.Resource(gvr).Namespace(ns)
+	mustApply(t, b, snapshot("a"))
+	require.NoError(t, snapshots.Delete(t.Context(), "s", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
+	require.Eventually(t, func() bool {
+		_, err := snapshots.Get(t.Context(), "s", metav1.GetOptions{})
+		return apierrors.IsNotFound(err)
+	}, 3*time.Minute, 100*time.Millisecond)
+
 	first := mustApply(t, b, snapshot("a")).Entries[0]
 	_, err = b.Apply(t.Context(), snapshot("b"), bundle.ApplyOptions{Recreate: true})
 	assert.ErrorIs(t, err, apply.ErrImmutable)
